@@ -1,0 +1,1 @@
+"""Detectors on ONNX Runtime, their training and evaluation, and the sonar simulator."""

@@ -1,0 +1,1 @@
+"""Graphs, Kafka, runners, the survey folder, exports, the web map and the command line."""

@@ -1,0 +1,32 @@
+"""Options that several commands share. None leaves the setting to --config or its default."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Config = Annotated[Path | None, Option("--config", metavar="FILE.toml", help="A settings file.")]
+Model = Annotated[
+    str | None, Option("--model", metavar="FILE.onnx", help="A detector, or 'anomaly'.")
+]
+Crs = Annotated[
+    str | None, Option("--crs", metavar="EPSG:CODE", help="The system of projected positions.")
+]
+Layback = Annotated[
+    float | None, Option("--layback", metavar="METRES", help="The sonar's distance behind the GPS.")
+]
+Nav = Annotated[str | None, Option("--nav", metavar="FILE", help="Positions as CSV, GPX or NMEA.")]
+NavOffset = Annotated[
+    float | None, Option("--nav-offset", metavar="SECONDS", help="Added to the times in --nav.")
+]
+Range = Annotated[
+    float | None, Option("--range", metavar="METRES", help="A side's range, for waterfall images.")
+]
+Target = Annotated[
+    str | None, Option("--target", metavar="LABEL", help="What 'searched' refers to.")
+]
+Area = Annotated[
+    str | None, Option("--area", metavar="FILE", help="The search area as GeoJSON, KML or GPX.")
+]
+Vessel = Annotated[str | None, Option("--vessel", metavar="NAME", help="The boat's name.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]

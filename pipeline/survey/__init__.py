@@ -1,0 +1,1 @@
+"""The survey folder: its store and the files written beside it."""

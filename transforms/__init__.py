@@ -1,0 +1,1 @@
+"""Sonar and map arithmetic as plain functions, and thin Beam transforms over them."""

@@ -1,0 +1,1 @@
+"""From evidence to the map: passes, looks, cells and contacts."""

@@ -1,0 +1,1 @@
+"""From pings to evidence: track, bottom, gain, tiles and detections."""
