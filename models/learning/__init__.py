@@ -1,0 +1,1 @@
+"""Teaching new objects: labelled data in, one ONNX file out."""
