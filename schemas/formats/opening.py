@@ -1,0 +1,80 @@
+"""Recognises a recording by its content and opens it."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from ..errors import UserError
+from ..settings import Settings
+from .archive import ArchiveRecording
+from .humminbird import HumminbirdRecording, beam_files
+from .recording import Recording
+from .starfish import StarfishRecording
+from .storage import LOCAL, Opener, read_at, split_path
+from .xtf import XtfRecording
+
+FORMATS: tuple[type[Recording], ...] = (
+    XtfRecording,
+    HumminbirdRecording,
+    StarfishRecording,
+    ArchiveRecording,
+)
+HEAD_BYTES = 4096
+
+_DEFAULTS = Settings()
+_OTHER_FILES = {
+    b"PK\x03\x04": "a ZIP archive or an Office document",
+    b"\xd0\xcf\x11\xe0": "a Word or other Office document",
+    b"%PDF": "a PDF document",
+    b"\x1f\x8b": "a gzip archive",
+    b"version https://git-lfs": "a Git LFS pointer to a file that was not downloaded",
+    b"\x86\xda\xe9\xb7": "a Garmin RSD file, which cannot be read yet",
+}
+
+
+def open_recording(path: str, settings: Settings = _DEFAULTS, opener: Opener = LOCAL) -> Recording:
+    """Opens a file, or the folder of one recording, reading only its header."""
+    path = str(path)
+    if not split_path(path)[2] and opener.list(path):
+        return _open_folder(path, settings, opener)
+    head = read_at(path, opener, 0, HEAD_BYTES)
+    if kind := recognise(head):
+        return kind(path, settings, opener)
+    if split_path(path)[2] in ("dat", "son", "idx") and beam_files(path, opener):
+        return HumminbirdRecording(path, settings, opener)
+    if not head:
+        raise UserError(f"{path} is empty. Copy it from the sonar again.")
+    raise UserError(
+        f"{path} is {_what_else(head)}. Give a side-scan recording: XTF, JSF, Humminbird DAT, "
+        "Lowrance SL2 or SL3, svlog, logdoc, or a waterfall image with its navigation."
+    )
+
+
+def read_pings(recording: Recording) -> Iterator[pa.RecordBatch]:
+    """Every ping in stored order, a few megabytes at a time."""
+    for segment in recording.segments():
+        yield recording.read(segment)
+
+
+def recognise(head: bytes) -> type[Recording] | None:
+    return next((kind for kind in FORMATS if head and kind.recognises(head)), None)
+
+
+def _open_folder(path: str, settings: Settings, opener: Opener) -> Recording:
+    from .finding import find_recordings
+
+    first, *others = find_recordings([path], opener)
+    if others:
+        raise UserError(f"{path} holds {len(others) + 1} recordings. Name one, such as {first}.")
+    return open_recording(first, settings, opener)
+
+
+def _what_else(head: bytes) -> str:
+    for magic, name in _OTHER_FILES.items():
+        if head.startswith(magic):
+            return name
+    if b"\0" in head:
+        return "not in a format that swathmap knows"
+    if b"GGA," in head or b"RMC," in head:
+        return "an NMEA log, which has no sonar data but can be given with --nav"
+    return "a text file"
