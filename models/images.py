@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
-from ..schemas.cards import ModelCard, Scale
+from ..schemas.cards import Scale
 from .boxes import Boxes, suppress
 from .detector import Detector
+from .yolo import YoloDetector
 
 # Range grows leftward on the port side. "both" is a waterfall with the track down its middle.
 Side = Literal["port", "starboard", "both"]
@@ -43,7 +44,7 @@ def detect_image(
     names = list(detector.card.labels)
     found = []
     views = _views(image, side)
-    for scale in detector.card.scales:
+    for scale in _scales(detector, image.shape, pixel_m):
         bars = np.array(
             [
                 (label.threshold if threshold is None else threshold)
@@ -62,9 +63,10 @@ def detect_image(
     return suppress(Boxes.join(found), overlap)
 
 
-def too_coarse_for(card: ModelCard, pixel_m: float) -> list[str]:
+def too_coarse_for(detector: Detector, pixel_m: float) -> list[str]:
     """The labels that pixels of this size cannot show."""
-    return [name for name, label in card.labels.items() if pixel_m > label.max_resolution_m]
+    labels = (label for scale in _scales(detector, (1, 1), pixel_m) for label in scale.labels)
+    return [label.name for label in labels if pixel_m > label.max_resolution_m]
 
 
 def is_waterfall(image: np.ndarray) -> bool:
@@ -99,6 +101,12 @@ def echo_box(excess: np.ndarray) -> np.ndarray:
     strongest = np.bincount(blobs.ravel(), (excess * bright).ravel()).argmax()
     x, y, width, height = cv2.boundingRect(bright * (blobs == strongest))
     return np.array([x, y, x + width, y + height])
+
+
+def _scales(detector: Detector, shape: tuple[int, ...], pixel_m: float) -> tuple[Scale, ...]:
+    if isinstance(detector, YoloDetector) and detector.scale_is_assumed:
+        return (detector.scale_for(shape, pixel_m),)
+    return detector.card.scales
 
 
 def _views(image: np.ndarray, side: Side | None) -> list[_View]:

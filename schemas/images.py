@@ -1,10 +1,12 @@
 """Reading sonar pictures of any depth or colour as grey."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from .errors import UserError
 
@@ -31,6 +33,23 @@ def images_under(folder: Path) -> list[Path]:
 
 def read_image(path: Path | str, file: BinaryIO | None = None) -> np.ndarray:
     """A picture as uint8 grey, the way up that a viewer shows it. `file` is it, already open."""
+    with _opened(path, file) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        grey = image.mode == "L" or image.mode[0] in "IF"
+        return to_bytes(np.asarray(image if grey else image.convert("L")))
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """The width and height that `read_image` will give."""
+    with _opened(path, None) as image:
+        # Pillow has already turned a TIFF's size, and must decode a PNG to look for EXIF.
+        turned = image.format != "TIFF" and "exif" in image.info
+        turned = turned and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if turned else image.size
+
+
+@contextmanager
+def _opened(path: Path | str, file: BinaryIO | None) -> Iterator[Image.Image]:
     try:
         with Image.open(file or path, formats=IMAGE_FORMATS) as image:
             if image.width * image.height > MAX_IMAGE_PIXELS:
@@ -38,9 +57,7 @@ def read_image(path: Path | str, file: BinaryIO | None = None) -> np.ndarray:
                     f"{path} is {image.width} x {image.height}, and the limit is "
                     f"{MAX_IMAGE_PIXELS:,} pixels. Cut it into parts."
                 )
-            ImageOps.exif_transpose(image, in_place=True)
-            deep = image.mode[0] in "IF"
-            return to_bytes(np.asarray(image if deep or image.mode == "L" else image.convert("L")))
+            yield image
     except UnidentifiedImageError as error:
         raise UserError(f"{path} is not an image. Save it as PNG, JPEG or TIFF.") from error
     except (OSError, ValueError, SyntaxError) as error:

@@ -62,7 +62,7 @@ def detect(
     workers, threads = share_cores(len(paths))
     detector = load_detector(settings.model, threads)
     names = list(detector.card.labels)
-    if hidden := too_coarse_for(detector.card, pixel_size):
+    if hidden := too_coarse_for(detector, pixel_size):
         _tell(f"Pixels of {pixel_size:g} m are too coarse to look for: {', '.join(hidden)}.")
 
     count = failures = 0
