@@ -1,0 +1,1 @@
+"""Kafka: connections, topics, the ping source and the map sinks."""

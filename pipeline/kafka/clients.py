@@ -1,0 +1,98 @@
+"""kafka-python clients, with failures to connect told in words."""
+
+import logging
+import ssl
+import threading
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+
+from ...schemas.errors import UserError
+from ...schemas.topics import MAX_MESSAGE_BYTES
+from .settings import ENVIRONMENT_PREFIX, KafkaSettings
+
+# The library logs every retry. An outage is reported once, by whoever waits it out.
+logging.getLogger("kafka").propagate = False
+
+
+class Unreachable(UserError):
+    """No broker answered. Unlike a refusal, this may pass."""
+
+
+def admin_client(settings: KafkaSettings) -> KafkaAdminClient:
+    return _connect(KafkaAdminClient, settings, request_timeout_ms=15_000)
+
+
+def producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
+    """Idempotent, so messages keep their order through retries."""
+    defaults = {
+        "allow_auto_create_topics": False,
+        "batch_size": 2**18,
+        "max_block_ms": 10_000,
+        "max_request_size": MAX_MESSAGE_BYTES,
+        "metrics_enabled": False,
+    }
+    return _connect(KafkaProducer, settings, **defaults | options)
+
+
+def consumer(settings: KafkaSettings, **options: Any) -> KafkaConsumer:
+    """In no group: each reader assigns itself partitions, and keeps its own place."""
+    defaults = {
+        "allow_auto_create_topics": False,
+        "auto_offset_reset": "earliest",
+        "enable_auto_commit": False,
+        "isolation_level": "read_committed",
+        "metrics_enabled": False,
+    }
+    return _connect(KafkaConsumer, settings, **defaults | options)
+
+
+class _Causes(logging.Handler):
+    """A failed bootstrap raises a time-out whatever went wrong, and only logs the cause."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[Exception] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.found += [a for a in record.args or () if isinstance(a, Exception)]
+
+
+_connecting = threading.Lock()
+
+
+def _connect(client: type, settings: KafkaSettings, **options: Any) -> Any:
+    causes, log = _Causes(), logging.getLogger("kafka.net.manager")
+    with _connecting:
+        log.addHandler(causes)
+        try:
+            return client(**settings.client_options() | options)
+        except (errors.KafkaError, OSError) as error:
+            raise _explain(settings, [*causes.found, error]) from None
+        finally:
+            log.removeHandler(causes)
+
+
+def _explain(settings: KafkaSettings, causes: list[Exception]) -> UserError:
+    broker = f"The Kafka broker at {settings.servers}"
+    for cause in causes:
+        if isinstance(cause, errors.SaslAuthenticationFailedError):
+            return UserError(
+                f"{broker} refused the password of user {settings.username!r}. "
+                f"Check username and password under [kafka], or {ENVIRONMENT_PREFIX}PASSWORD."
+            )
+        if isinstance(cause, errors.UnsupportedSaslMechanismError):
+            return UserError(
+                f"{broker} does not offer {settings.sasl_mechanism}. "
+                "Set sasl_mechanism under [kafka]."
+            )
+        for inner in (cause, *cause.args):
+            if isinstance(inner, ssl.SSLCertVerificationError):
+                return UserError(
+                    f"{broker} has a certificate that is not trusted: {inner.verify_message}. "
+                    "Set ca_file under [kafka], and use the host name that the certificate gives."
+                )
+    return Unreachable(
+        f"No Kafka broker answered at {settings.servers} within {settings.connect_timeout_s:g} s. "
+        f"Check --kafka, that the broker is running, and that it expects {settings.protocol}."
+    )
