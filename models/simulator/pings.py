@@ -1,6 +1,8 @@
 """A survey as the pings that its sonar would log."""
 
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -18,10 +20,17 @@ _FULL_SCALE = {8: 2.6, 16: 30.0}  # in amplitudes of the bed beneath the boat
 _LOG_SPAN_DB = 60
 
 
-def simulate(survey: Survey) -> Iterator[pa.RecordBatch]:
-    """The survey's pings in time order, a batch at a time."""
-    for first in range(0, survey.pings, BATCH_PINGS):
-        yield _batch(survey, np.arange(first, min(first + BATCH_PINGS, survey.pings)))
+def simulate(survey: Survey, threads: int = 1) -> Iterator[pa.RecordBatch]:
+    """The survey's pings in time order. They are the same on any number of threads."""
+    with ThreadPoolExecutor(threads) as pool:
+        ahead: deque[Future[pa.RecordBatch]] = deque()
+        for first in range(0, survey.pings, BATCH_PINGS):
+            numbers = np.arange(first, min(first + BATCH_PINGS, survey.pings))
+            ahead.append(pool.submit(_batch, survey, numbers))
+            if len(ahead) >= 2 * threads - 1:
+                yield ahead.popleft().result()
+        for batch in ahead:
+            yield batch.result()
 
 
 def _batch(survey: Survey, numbers: np.ndarray) -> pa.RecordBatch:
