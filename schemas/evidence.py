@@ -29,6 +29,7 @@ class Swath(msgspec.Struct, frozen=True):
     resolution_m: list[float]  # the widest gap between pings or samples
     pixel_m: float  # width of an image column; column 0 begins at nadir
     image: bytes  # grey JPEG; rows run evenly from the first knot to the last
+    hidden: list[tuple[int, float, float]] = []  # deep shadows: interval, and ground range from, to
 
 
 class Stretch(msgspec.Struct, frozen=True):

@@ -94,7 +94,8 @@ class Store:
         if not (folder / STORE_NAME).is_file():
             raise UserError(
                 f"{folder} is not a survey folder: it has no {STORE_NAME}. "
-                "Give the --out folder of `swathmap process` or `swathmap stream`."
+                "Give the --out folder of `swathmap process` or `swathmap stream`. "
+                "For a run on a cluster, use `swathmap gather` first."
             )
         try:
             self.db = sqlite3.connect(

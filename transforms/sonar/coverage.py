@@ -1,0 +1,124 @@
+"""How much of a swath was really seen. Whatever is doubtful counts as not looked at."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from .gain import SHADOW
+from .resample import Echogram
+from .track import median
+
+_NADIR = 0.5  # of the altitude: steeper than this, objects lay over and cast almost no shadow
+_MIN_NEAR_M = 0.4
+_CELL_BINS = 16
+_MIN_HIDDEN_M = 2.5  # longer than the shadow of a thing that is searched for
+_MIN_GAP_M = 0.5
+
+# The bed's grain repeats from one ping to the next, and noise does not. These are correlations.
+_SURELY_BED = 0.08
+_GRAINY_SONAR = 0.25
+_SURELY_NOISE = 0.05
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The fields of a `Swath`, for each interval between knots."""
+
+    near_m: np.ndarray
+    far_m: np.ndarray
+    hidden: list[tuple[int, float, float]]
+
+
+def widest_gaps(ping_m: np.ndarray, knots_m: np.ndarray) -> np.ndarray:
+    """The longest way travelled without a ping, in or across each interval between knots."""
+    before, after = max(ping_m[0] - knots_m[0], 0), max(knots_m[-1] - ping_m[-1], 0)
+    gaps = np.concatenate([[before], np.diff(ping_m), [after]])
+    at = np.searchsorted(ping_m, knots_m)
+    return np.maximum(np.maximum.reduceat(gaps, at)[:-1], gaps[at[1:]])
+
+
+def dropout_m(spacing_m: float) -> float:
+    """A gap that is a loss of pings rather than their usual spacing."""
+    return max(_MIN_GAP_M, 3 * spacing_m)
+
+
+def seen_ground(
+    source: Echogram,
+    knots_m: np.ndarray,
+    altitude_m: np.ndarray,
+    reach_m: np.ndarray,
+    water_level: float,
+    bed_level: Callable[[np.ndarray], np.ndarray],
+) -> Coverage:
+    """Where the bed answered, given each interval's altitude and shortest slant range.
+
+    `bed_level` gives the usual echo at ground ranges.
+    """
+    edges = np.append(
+        np.arange(0, source.echo.shape[1] - _CELL_BINS // 2, _CELL_BINS), source.echo.shape[1]
+    )
+    edges_m = source.to_ground_m(
+        np.minimum(edges * source.bin_m, reach_m[:, None]), altitude_m[:, None]
+    )
+    near = np.maximum(_NADIR * altitude_m, _MIN_NEAR_M)
+    on_bed = (edges_m[:, 1:] > near[:, None]) & (edges_m[:, 1:] > edges_m[:, :-1])
+    if len(source.echo) <= source.blurred_rows + 1 or not on_bed.any():
+        return Coverage(near, near, [])
+
+    first = np.minimum(np.searchsorted(source.along_m, knots_m[:-1]), len(source.echo) - 1)
+    last = np.maximum(np.searchsorted(source.along_m, knots_m[1:]), first + 1)
+    summed = cv2.integral(source.echo)[:, edges]
+    level = np.diff(summed[last] - summed[first]) / (np.diff(edges) * (last - first)[:, None])
+    grain, broad_grain = _grain(source, first, last, edges)
+
+    brightest = float(np.where(on_bed, level, 0).max(axis=1).mean())
+    margin = max(min(0.4 * water_level, 0.15 * (brightest - water_level)), 0.1 * water_level)
+    loud = level > water_level + margin
+    # Gain that rises with range can make far noise as loud as the bed. Only grain tells them apart.
+    if median(broad_grain[on_bed.any(axis=0)][: max(2, len(edges) // 3)]) > _GRAINY_SONAR:
+        loud &= broad_grain > _SURELY_NOISE
+    steady = cv2.blur(grain, (3, 1), borderType=cv2.BORDER_REPLICATE)
+    faint = (steady > _SURELY_BED) & (grain > _SURELY_NOISE / 2) & (level > 0.6 * water_level)
+    live = on_bed & (loud | faint) & (level > SHADOW * bed_level(edges_m[:, 1:]))
+
+    paired = live[:, 1:] & live[:, :-1]  # one cell alone may be chance
+    ends = np.where(paired.any(axis=1), len(edges) - 1 - paired[:, ::-1].argmax(axis=1), 0)
+    far = np.maximum(edges_m[np.arange(len(ends)), ends], near)
+    dark = on_bed & ~live & (np.arange(len(edges) - 1) < ends[:, None])
+    return Coverage(near, far, _long_shadows(dark, edges_m) if dark.any() else [])
+
+
+def lost_pings_m(source: Echogram, knots_m: np.ndarray) -> np.ndarray:
+    """The way in each interval over which pings came back nearly empty, as in bubbles."""
+    level = source.echo[:, ::8].mean(axis=1)
+    lost = level < 0.3 * median(level)
+    if not lost.any():
+        return np.zeros(len(knots_m) - 1)
+    return widest_gaps(source.along_m[~lost], knots_m)
+
+
+def _grain(
+    source: Echogram, first: np.ndarray, last: np.ndarray, edges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The correlation of fine detail between pings: about each cell, and for whole columns."""
+    lag = source.blurred_rows
+    detail = source.echo - cv2.blur(source.echo, (15, 1))
+    detail -= detail.mean(axis=0)  # interference that stands at one range is not the bed
+    one, next_one = detail[:-lag], detail[lag:]
+    shared, total = (cv2.integral(x)[:, edges] for x in (one * next_one, one * one))
+    pad = max(0, 48 - int(last[0] - first[0])) // 2  # enough pings for a steady figure
+    first, last = np.clip(first - pad, 0, len(one) - 1), np.minimum(last + pad, len(one))
+    cells = np.diff(shared[last] - shared[first]) / (np.diff(total[last] - total[first]) + 1e-20)
+    return cells, np.diff(shared[-1]) / (np.diff(total[-1]) + 1e-20)
+
+
+def _long_shadows(dark: np.ndarray, edges_m: np.ndarray) -> list[tuple[int, float, float]]:
+    interval, edge = np.nonzero(np.diff(dark, prepend=False, append=False))
+    spans = edges_m[interval, edge].reshape(-1, 2).round(2).tolist()
+    return [
+        (index, start, end)
+        for index, (start, end) in zip(interval[::2].tolist(), spans, strict=True)
+        if end - start >= _MIN_HIDDEN_M
+    ]
