@@ -61,7 +61,7 @@ def _groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]
 
 
 class ArchiveRecording(Recording):
-    format = "parquet"
+    format, device = "parquet", "swathmap ping archive"
     _metadata: Any = None
     _latest: tuple[Segment, pa.RecordBatch] | None = None
 
@@ -70,7 +70,6 @@ class ArchiveRecording(Recording):
         return head.startswith(b"PAR1")
 
     def index(self, after: Segment | None, growing: bool) -> Iterator[Segment]:
-        self.device = "swathmap ping archive"
         with self._parquet() as parquet:
             groups = parquet.num_row_groups
         for group in range(0 if after is None else after.locator + 1, groups):

@@ -20,6 +20,7 @@ UNKNOWN = "records of other kinds"
 OTHER_CHANNEL = "pings of channels that are not side-scan"
 MALFORMED = "pings with an impossible layout"
 
+_WAITING_SIDES = 6  # three frequencies may come between a side and its partner
 _STRAY_US = 3_600_000_000  # a ping this far in time from both its neighbours has a damaged clock
 
 _FIELDS: tuple[tuple[str, str, Any], ...] = (
@@ -109,6 +110,16 @@ class Pings:
     def column(self, name: str) -> np.ndarray:
         return self.table[name][self.first]
 
+    def first_waiting_record(self) -> int | None:
+        """Where to cut so that a side near the end can still meet a partner that is yet to come."""
+        lonely = self.first[(self.second < 0) & (self.first >= len(self.table) - _WAITING_SIDES)]
+        if not len(lonely):
+            return None
+        cut = lonely[0]
+        for _ in range(_WAITING_SIDES):
+            cut = self.first[self.second >= cut].min(initial=cut)
+        return int(self.table["record"][cut])
+
     def navigation(self) -> dict[str, np.ndarray]:
         """Formats write zero for a position, a heading or an altitude that they do not know."""
         latitude, longitude = self.column("latitude"), self.column("longitude")
@@ -116,7 +127,7 @@ class Pings:
         fixed = (np.abs(latitude) < 90) & (np.abs(longitude) <= 360)
         fixed &= (np.abs(latitude) > 1e-6) | (np.abs(longitude) > 1e-6)
         longitude = np.where(np.abs(longitude) > 180, (longitude + 180) % 360 - 180, longitude)
-        steered = (heading != 0) & (np.abs(heading) <= 360)
+        steered = (heading != 0) & (np.abs(heading) < 360.01)
         return {
             "latitude": np.where(fixed, latitude, np.nan),
             "longitude": np.where(fixed, longitude, np.nan),

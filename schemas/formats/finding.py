@@ -8,11 +8,11 @@ from ..errors import UserError
 from .humminbird import beam_files, dat_file
 from .opening import HEAD_BYTES, recognise
 from .storage import LOCAL, Opener, read_at, siblings, split_path
+from .waterfall import NAVIGATION_KINDS
 
 # In a folder, a file with one of these endings is reported if it cannot be read.
 _RECORDINGS = ("xtf", "jsf", "sl2", "sl3", "svlog", "logdoc", "son", "rsd")
 _IMAGES = ("png", "jpg", "jpeg", "tif", "tiff", "bmp", "pgm")
-_NAVIGATION = ("csv", "tsv", "gpx", "nmea", "txt")
 _MAX_DEPTH = 16
 
 
@@ -39,7 +39,8 @@ def _expand(given: str, opener: Opener) -> Iterator[str]:
     elif Path(given).exists():
         yield given
     elif matches := sorted(glob.glob(given, recursive=True)):  # noqa: PTH207
-        yield from _search(matches, opener)
+        images = [match for match in matches if split_path(match)[2] in _IMAGES]
+        yield from images if images == matches else _search(matches, opener)
     else:
         raise UserError(f"{given}: no such file or folder. Check the path.")
 
@@ -60,7 +61,8 @@ def _is_recording(path: str, opener: Opener) -> bool:
     if extension in _RECORDINGS:
         return True
     if extension in _IMAGES:
-        return any(kind in _NAVIGATION for kind in siblings(path, opener))
+        beside = siblings(path, opener).keys()
+        return bool(beside & set(NAVIGATION_KINDS)) and not beside & {"dat", *_RECORDINGS}
     if "://" not in path and not Path(path).is_file():
         return False
     try:

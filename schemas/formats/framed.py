@@ -15,7 +15,6 @@ from .recording import Recording, Segment, segment_of
 from .storage import read_at
 
 SEGMENT_BYTES = 4 << 20
-_LONELY = 6  # a side this near the end of a segment may find its partner in the next
 
 # What a decoder carries from one segment to the next: plain values, replaced and never mutated.
 State = dict[str, Any]
@@ -61,6 +60,8 @@ class FramedRecording(Recording):
             if not any(records.consumed for records in streams):
                 break
             decoded = self.settled(streams, state, [final for _, _, final in spans])
+            if not any(records.consumed for records in decoded.streams):
+                break
             skipped += decoded.skipped
             if len(decoded.pings):
                 locator = (spans, [len(records) for records in decoded.streams], state)
@@ -90,17 +91,11 @@ class FramedRecording(Recording):
 
     def settled(self, streams: Sequence[Records], state: State, finals: list[bool]) -> Decoded:
         """Decodes as many records as can be without parting the two sides of a ping."""
-        decoded = self.decoded(streams, state)
-        for _ in range(0 if all(finals) else _LONELY):
-            pings = decoded.pings
-            lonely = pings.first[(pings.second < 0) & (pings.first >= len(pings.table) - _LONELY)]
-            if not len(lonely) or 2 * (pings.second < 0).sum() > len(pings):
-                break
-            cut = int(pings.table["record"][lonely[-1]])
-            if cut == 0:
-                break
-            decoded = self.decoded([streams[0].first(cut)], state)
-        return decoded
+        decoded, (records,) = self.decoded(streams, state), streams
+        waiting = None if all(finals) else decoded.pings.first_waiting_record()
+        if waiting is None or records.consumed - records.starts[waiting] > SEGMENT_BYTES // 4:
+            return decoded
+        return self.decoded([records.first(waiting)], state)
 
     def _next(self, stream: int, offset: int, growing: bool) -> tuple[Span, Records]:
         for size in (SEGMENT_BYTES // len(self.files), 2 * MAX_RECORD_BYTES):

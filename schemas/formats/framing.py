@@ -54,7 +54,7 @@ class Records:
         return self.data[start + skip : start + self.lengths[index] - trim]
 
 
-def layout(size: int, **fields: tuple[int, str]) -> np.dtype:
+def layout(size: int, /, **fields: tuple[int, str]) -> np.dtype:
     """A record type from `name=(offset, type)`."""
     offsets, formats = zip(*fields.values(), strict=True)
     return np.dtype({"names": [*fields], "formats": formats, "offsets": offsets, "itemsize": size})

@@ -2,22 +2,31 @@
 
 import struct
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from ..errors import UserError
+from ..pings import SIDES
 from ..settings import Settings
 from .echoes import OTHER_CHANNEL, echoes, in_order, tally
 from .framed import Decoded, FramedRecording, State
 from .framing import Framing, Records, layout, marked_by
 from .storage import Opener, read_at, siblings, split_path
 from .undated import undated_start_us
+from .writing import Run, filled, joined, runs
 
 MAGIC = b"\xc0\xde\xab\x21"
-SAMPLE_M = 0.0187674  # no range is stored; this spacing puts the logged depth on the visible bed
+
+# No range is stored. Tag 0x95 is taken for the microseconds between samples: its 26, at the
+# units' speed of sound, gives the 1052 and 2103 samples that users report at 20 and 40 m.
+_PERIOD_US = 26
+_FRESH_MPS, _SALT_MPS = 1463.0, 1500.0
+SAMPLE_M = _PERIOD_US * 1e-6 * _FRESH_MPS / 2
 
 _RADIUS_M, _FLATTENING = 6_378_388.0, 1.0067642927
 _PORT_BEAM, _STARBOARD_BEAM = 2, 3
@@ -30,12 +39,17 @@ _FIELDS = {
     "x": (0x82, 0, ">i4"),
     "y": (0x83, 0, ">i4"),
     "heading": (0x84, 2, ">u2"),  # tenths of a degree
-    "depth": (0x87, 0, ">u4"),
+    "depth": (0x87, 0, ">u4"),  # tenths of a metre
     "beam": (0x50, 0, "u1"),
     "hertz": (0x92, 0, ">u4"),
+    "period_us": (0x95, 0, ">u4"),
     "count": (_COUNT_TAG, 0, ">u4"),
 }
-_WRITTEN_TAGS = bytes.fromhex("80 81 82 83 84 85 87 50 51 92 53 54 95 56 57 a0")
+_TAGS = {  # by the length of the header
+    67: "80818283848587 505192535495 5657 a0",
+    72: "8081828384858687 505192535495 5657 a0",
+    152: "8081828384858687 88898a8b8c8d8e8f 505192535495 5657 98999a9b9c9d9e9f a0",
+}
 _unpack_count = struct.Struct(">BIB").unpack_from
 
 
@@ -131,7 +145,7 @@ class HumminbirdRecording(FramedRecording):
         self.device = f"Humminbird {series.get(size, f'with a {size}-byte header')}"
         self._dat = path if split_path(path)[2] == "dat" else dat_file(self.files[0], opener)
         if settings.sample_m is None:
-            self.note(f"No range is stored: {SAMPLE_M} m a sample is assumed (setting sample_m).")
+            self.note("No range is stored, so it is inferred. The setting sample_m overrides it.")
 
     def _first_record(self, file: str) -> tuple[bytes, int] | None:
         """The tags and the beam of a file's first sound record."""
@@ -150,7 +164,8 @@ class HumminbirdRecording(FramedRecording):
             self.note("No .DAT file gives the date, so the times are only relative.")
         head = read_at(self.files[0], self.opener, 0, 4096)
         start_us = undated_start_us(head) if start_s is None else start_s * 1_000_000
-        return {"start_us": start_us, "depth_m": 0.1}
+        salt = len(dat) == 64 and dat[1] in (1, 2)
+        return {"start_us": start_us, "sound_mps": _SALT_MPS if salt else _FRESH_MPS}
 
     def settled(self, streams: Sequence[Records], state: State, finals: list[bool]) -> Decoded:
         """Takes from each file up to a time that all have reached."""
@@ -171,6 +186,9 @@ class HumminbirdRecording(FramedRecording):
             tally(skipped, OTHER_CHANNEL, len(head) - len(which))
             head = head.take(which)
             stated = {name: head[name] if name in kind.fields else 0 for name in _FIELDS}
+            period_us = stated["period_us"]
+            period_us = np.where((period_us >= 4) & (period_us <= 250), period_us, _PERIOD_US)
+            sample_m = period_us * 1e-6 * state["sound_mps"] / 2
             tables.append(
                 echoes(
                     len(head),
@@ -180,21 +198,77 @@ class HumminbirdRecording(FramedRecording):
                     count=head["count"],
                     side=head["beam"] - _PORT_BEAM,
                     time_us=state["start_us"] + head["ms"].astype(np.int64) * 1000,
-                    pulse=head["ms"],
+                    pulse=head["ms"].astype(np.int64) << 16 | _repeats(head["ms"]),
                     number=stated["number"],
                     frequency_khz=np.round(stated["hertz"] / 1000),
-                    range_m=head["count"] * (self.settings.sample_m or SAMPLE_M),
+                    range_m=head["count"] * (self.settings.sample_m or sample_m),
                     latitude=np.degrees(np.arctan(_FLATTENING * np.sinh(head["y"] / _RADIUS_M))),
                     longitude=np.degrees(head["x"] / _RADIUS_M),
                     heading_deg=stated["heading"] / 10,
-                    altitude_m=stated["depth"] * state["depth_m"],
+                    altitude_m=stated["depth"] / 10,
                 )
             )
         return in_order(tables, by="time_us")
+
+
+def _repeats(ms: np.ndarray) -> np.ndarray:
+    """How many records just before each one have its time."""
+    rows = np.arange(len(ms))
+    return rows - np.maximum.accumulate(rows * (ms != np.roll(ms, 1)))
 
 
 def _start_s(dat: bytes) -> int | None:
     if len(dat) < 24:
         return None
     start_s = int.from_bytes(dat[20:24], "big" if len(dat) == 64 else "little")
-    return start_s if 946_684_800 < start_s < 4_102_444_800 else None
+    return start_s if 946_684_800 < start_s < 4_102_444_800 else None  # an Onix has no date here
+
+
+def write_humminbird(
+    path: str | Path, batches: Iterable[pa.RecordBatch], header_bytes: int = 67
+) -> None:
+    """Writes NAME.DAT and its folder. Samples are respaced to eight bits at `SAMPLE_M`."""
+    folder, tags = Path(path).with_suffix(""), bytes.fromhex(_TAGS[header_bytes])
+    folder.mkdir(exist_ok=True)
+    start_s, count, last_ms = None, 0, 0
+    with ExitStack() as stack:
+        names = (f"B00{beam}.{kind}" for kind in ("SON", "IDX") for beam in (2, 3))
+        files = [stack.enter_context((folder / name).open("wb")) for name in names]
+        for run in runs(batches):
+            start_s = int(run["time_us"][0] // 1_000_000) if start_s is None else start_s
+            ms = (run["time_us"] + 500) // 1000 - start_s * 1000
+            for side in (side for side, samples in enumerate(run.samples) if samples.size):
+                records = _records(run, side, ms, tags)
+                offsets = files[side].tell() + records.shape[1] * np.arange(len(run))
+                files[side].write(records)
+                files[side + 2].write(np.stack([ms, offsets], axis=1).astype(">u4"))
+                count, last_ms = count + len(run), int(ms[-1])
+    order, size, mark = ("<", 96, 0xC3) if header_bytes == 152 else (">", 64, 0xC1)
+    dat = struct.pack(f"{order}B19xI20xII", mark, start_s or 0, count, last_ms)
+    Path(path).write_bytes(dat.ljust(size, b"\0"))
+
+
+def _records(run: Run, side: int, ms: np.ndarray, tags: bytes) -> np.ndarray:
+    import cv2
+
+    kind, places = _header(tags)
+    count = max(round(float(run[f"{SIDES[side]}_range_m"][0]) / SAMPLE_M), 1)
+    stored = np.ascontiguousarray(run.as_bytes(side))
+    method = cv2.INTER_AREA if count < stored.shape[1] else cv2.INTER_LINEAR
+    slope = np.tan(np.radians(run.known("latitude"))) / _FLATTENING
+    head = filled(
+        kind,
+        len(run),
+        number=2 * run["number"] + side,
+        ms=ms,
+        x=np.round(np.radians(run.known("longitude")) * _RADIUS_M),
+        y=np.round(np.arcsinh(slope) * _RADIUS_M),
+        heading=np.round(run.heading_deg(0.1) * 10),
+        depth=np.round(run.known("altitude_m") * 10),
+        beam=_PORT_BEAM + side,
+        hertz=run["frequency_khz"] * 1000,
+        period_us=_PERIOD_US,
+        count=count,
+    )
+    head[:, : len(MAGIC)], head[:, places] = [*MAGIC], [*tags, _END_TAG]
+    return joined(head, cv2.resize(stored, (count, len(run)), interpolation=method))

@@ -8,16 +8,24 @@ from ..errors import UserError
 from ..settings import Settings
 from .archive import ArchiveRecording
 from .humminbird import HumminbirdRecording, beam_files
+from .jsf import JsfRecording
+from .lowrance import LowranceRecording
+from .omniscan import OmniscanRecording
 from .recording import Recording
 from .starfish import StarfishRecording
 from .storage import LOCAL, Opener, read_at, split_path
+from .waterfall import WaterfallRecording
 from .xtf import XtfRecording
 
 FORMATS: tuple[type[Recording], ...] = (
     XtfRecording,
     HumminbirdRecording,
+    LowranceRecording,
+    JsfRecording,
     StarfishRecording,
+    OmniscanRecording,
     ArchiveRecording,
+    WaterfallRecording,
 )
 HEAD_BYTES = 4096
 

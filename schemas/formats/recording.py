@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -34,10 +35,10 @@ class Recording:
     """A format gives `recognises`, `index` and `read`. Opening one reads only its header."""
 
     format = ""
+    device = "unknown"
 
     def __init__(self, path: str, settings: Settings, opener: Opener) -> None:
         self.path, self.settings, self.opener = path, settings, opener
-        self.device = "unknown"
         self.files = [path]  # those that hold the pings
         self.skipped: Counter[str] = Counter()  # passed over, by reason; whole once indexed
         self.notes: list[str] = []  # what had to be assumed; whole once indexed
@@ -78,17 +79,23 @@ class Recording:
         if text not in self.notes:
             self.notes.append(text)
 
+    @cached_property
     def track(self) -> "Track | None":
         """The navigation given with --nav, which replaces the recording's own."""
-        if self.settings.nav is None:
+        path = self.settings.nav
+        if path is None:
             return None
-        from .navigation import load_track
+        from .navigation import load_fixes, timed_track
 
-        return load_track(self.settings.nav, self.settings, self.opener)
+        fixes = load_fixes(path, self.settings.crs, self.opener)
+        return timed_track(path, fixes, self.settings.nav_offset_s)
 
     def steered(self, time_us: np.ndarray, own: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        track = self.track()
-        return own if track is None else own | track.at(time_us)
+        if self.track is None:
+            return own
+        if self.track.jumps:
+            self.note(f"{self.track.jumps:,} jumping fixes in {self.track.path} were dropped.")
+        return own | self.track.at(time_us)
 
     def _why_empty(self) -> str:
         held = "; ".join(f"{count:,} {reason}" for reason, count in self.skipped.most_common(3))
@@ -99,8 +106,8 @@ class Recording:
         )
 
     def _why_lost(self, first_us: int, last_us: int) -> str:
-        if track := self.track():
-            return track.why_apart(self.path, first_us, last_us)
+        if self.track:
+            return self.track.why_apart(self.path, first_us, last_us)
         return f"{self.path} has no positions. Give the boat's track with --nav FILE."
 
 

@@ -12,7 +12,7 @@ from ..pings import SAMPLE_TYPES, SIDES, column, sample_buffer
 
 @dataclass(frozen=True)
 class Run:
-    """Consecutive pings with the same sample type and sample counts."""
+    """Consecutive pings with the same sample type, sample counts and ranges."""
 
     batch: pa.RecordBatch
     samples: tuple[np.ndarray, ...]  # port and starboard; an absent side has no columns
@@ -44,7 +44,8 @@ def runs(batches: Iterable[pa.RecordBatch]) -> Iterator[Run]:
     for batch in filter(len, batches):
         buffers = [sample_buffer(batch, side) for side in SIDES]
         widths = column(batch, "sample_bytes")
-        shapes = np.stack([widths, *(np.diff(offsets) for offsets, _ in buffers)])
+        ranges = (np.nan_to_num(column(batch, f"{side}_range_m")) for side in SIDES)
+        shapes = np.stack([widths, *ranges, *(np.diff(offsets) for offsets, _ in buffers)])
         edges = [0, *np.flatnonzero(np.diff(shapes).any(axis=0)) + 1, len(batch)]
         for begin, end in pairwise(edges):
             kind = SAMPLE_TYPES[int(widths[begin])]
