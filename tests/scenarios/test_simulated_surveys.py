@@ -1,0 +1,132 @@
+"""Whole simulated surveys, turns included, against their truth."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.plates import map_of, searched_centres
+from swathmap.models.detector import load_detector
+from swathmap.models.simulator import (
+    EXACT,
+    FLAT_BED,
+    Bed,
+    Boat,
+    Navigation,
+    Scene,
+    Sonar,
+    Survey,
+    Thing,
+    lawnmower,
+    simulate,
+)
+from swathmap.models.simulator.route import ahead
+
+SONAR = Sonar(samples=512, ping_hz=20, pulse_m=0.03)
+STEADY_GPS = Navigation(drift_m=0, pass_offset_m=0)
+
+
+def markers(*places):
+    """Low, round and very bright on a plain bed, for a detector that only thresholds."""
+    return Scene(tuple(Thing("tyre", *place, seed=1, strength=25) for place in places), FLAT_BED)
+
+
+def contacts_m(survey, survey_map):
+    found = np.array([(c.latitude, c.longitude) for c in survey_map.contacts]).reshape(-1, 2)
+    return np.transpose(survey.to_local(*found.T))
+
+
+def misses_m(survey, survey_map):
+    """How far each contact (rows) is from each object."""
+    truth = np.array([(thing.east_m, thing.north_m) for thing in survey.scene.things])
+    return np.linalg.norm(contacts_m(survey, survey_map)[:, None] - truth, axis=2)
+
+
+def searched_m(survey, survey_map):
+    return survey.to_local(*searched_centres(survey_map))
+
+
+@pytest.mark.parametrize("heading_deg", [0, 110, 215, 300])
+def test_the_bundled_detector_places_and_measures_a_body_alike_at_any_speed(heading_deg):
+    abeam = np.radians(heading_deg + 90)
+    bodies = tuple(
+        Thing("body", *ahead((0, 0), abeam, aside_m), heading_deg + turn, seed, strength=3)
+        for aside_m, turn, seed in ((7, 20, 4), (-9, 150, 9))
+    )
+    lengths_m = []
+    for speed_mps in (0.5, 2.5):
+        survey = Survey(
+            scene=Scene(bodies),
+            lines=lawnmower(1, 16, heading_deg=heading_deg),
+            sonar=replace(SONAR, ping_hz=50 if speed_mps > 1 else 20),
+            boat=Boat(speed_mps=speed_mps),
+            navigation=EXACT,
+        )
+        survey_map = map_of(simulate(survey), load_detector())
+        misses = misses_m(survey, survey_map)
+        assert len(misses) == 2
+        assert misses.min(axis=0).max() <= 0.3
+        lengths_m.append([survey_map.contacts[i].best.detection.length_m for i in misses.argmin(0)])
+    assert lengths_m[0] == pytest.approx(lengths_m[1], rel=0.1)
+    assert lengths_m[0] == pytest.approx([body.size_m[0] for body in bodies], rel=0.25)
+
+
+@pytest.mark.parametrize(
+    "navigation", [EXACT, replace(STEADY_GPS, compass_deg=None)], ids=["exact", "1 Hz"]
+)
+@pytest.mark.parametrize(("spacing_m", "speed_mps"), [(6, 0.8), (12, 1.25), (24, 2.5)])
+def test_u_turns_end_passes_and_search_nothing(navigation, spacing_m, speed_mps):
+    beyond_m = 15 + spacing_m / 2 + 7  # abeam of the middle of the turn, on its outside
+    survey = Survey(
+        scene=markers((spacing_m / 2 - 5, 0), (0, beyond_m)),
+        lines=lawnmower(2, 30, spacing_m),
+        sonar=SONAR,
+        boat=Boat(speed_mps=speed_mps, turn_radius_m=spacing_m / 2),
+        navigation=navigation,
+    )
+    survey_map = map_of(simulate(survey))
+    assert len(survey_map.passes) == 2
+    assert misses_m(survey, survey_map)[:, 0] == pytest.approx([0], abs=0.3)
+    north_m = searched_m(survey, survey_map)[1]
+    assert 5 < north_m.max() < 18
+
+
+@pytest.mark.parametrize("told", ["logged", "given", "neither"])
+def test_a_towed_fish_on_opposite_headings_finds_each_object_once(told):
+    places = [(0, -22), (1.5, -13), (-2, 1), (2, 7), (-1, 18), (0.5, 29)]
+    survey = Survey(
+        scene=markers(*places),
+        lines=lawnmower(2, 130, 14),
+        sonar=replace(SONAR, samples=300),
+        boat=Boat(speed_mps=2, turn_radius_m=7, layback_m=18),
+        navigation=replace(STEADY_GPS, logs_layback=told == "logged"),
+    )
+    survey_map = map_of(simulate(survey), layback_m=18 if told == "given" else None)
+    misses = misses_m(survey, survey_map)
+    assert len(misses) == len(places)
+    assert misses.min(axis=0).max() < 0.5
+    assert {contact.passes_detected for contact in survey_map.contacts} == {2}
+    # The fish turns after the boat does, and what it passes meanwhile is not searched.
+    assert searched_m(survey, survey_map)[1].max() < 65 + 4
+
+
+@pytest.mark.parametrize("bed", [Bed(), FLAT_BED], ids=["textured", "plain"])
+@pytest.mark.parametrize("log", [False, True], ids=["linear", "log"])
+def test_range_set_past_the_sonars_reach_is_not_searched(bed, log):
+    survey = Survey(
+        scene=Scene(bed=bed),
+        lines=lawnmower(1, 40),
+        sonar=replace(SONAR, range_m=40, reach_m=16, samples=1024, log=log),
+        navigation=EXACT,
+    )
+    east_m = searched_m(survey, map_of(simulate(survey)))[0]
+    assert 9 < np.abs(east_m).max() < 20  # there the bed is 3.5 dB under the noise
+
+
+@pytest.mark.parametrize("sonar", [{"bits": 16}, {"log": True}, {"bits": 16, "log": True}], ids=str)
+def test_the_way_that_samples_are_stored_does_not_change_the_map(sonar):
+    scene = Scene((Thing("body", 7, 0, 30, seed=4, strength=3),))
+    plain = Survey(scene=scene, lines=lawnmower(1, 24), sonar=SONAR, navigation=EXACT)
+    stored = replace(plain, sonar=replace(SONAR, **sonar))
+    maps = [map_of(simulate(survey), load_detector()) for survey in (plain, stored)]
+    assert misses_m(stored, maps[1])[:, 0] == pytest.approx([0], abs=0.3)
+    assert maps[1].cells.num_rows == pytest.approx(maps[0].cells.num_rows, rel=0.05)
