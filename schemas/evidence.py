@@ -41,7 +41,7 @@ class Stretch(msgspec.Struct, frozen=True):
 
     track: Track
     altitude_m: list[float]  # at each knot
-    layback_m: float | None  # as recorded
+    layback_m: float | None  # as set for the run, or else as recorded; None if unknown
     swaths: list[Swath]
 
 

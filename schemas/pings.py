@@ -4,7 +4,7 @@ A row is one pulse at one frequency, with either side or both. No column holds n
 number is NaN and an absent side is empty bytes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -73,6 +73,16 @@ def with_vessel(batch: pa.RecordBatch, vessel: str) -> pa.RecordBatch:
     return batch.set_column(0, "vessel", _names(vessel, batch.num_rows))
 
 
+def by_vessel(batch: pa.RecordBatch) -> Iterator[tuple[str, pa.RecordBatch]]:
+    names = batch.column("vessel").dictionary_encode()
+    if len(names.dictionary) == 1:
+        yield names.dictionary[0].as_py(), batch
+        return
+    codes = names.indices.to_numpy()
+    for code, name in enumerate(names.dictionary.to_pylist()):
+        yield name, batch.take(np.flatnonzero(codes == code))
+
+
 def column(batch: pa.RecordBatch, name: str) -> np.ndarray:
     """A numeric column as a read-only array.
 
@@ -92,6 +102,10 @@ def sample_buffer(batch: pa.RecordBatch, side: Side) -> tuple[np.ndarray, np.nda
     _, offsets, data = array.buffers()
     ends = np.frombuffer(offsets, np.int32, array.offset + len(array) + 1)[array.offset :]
     return ends, np.frombuffer(data or b"", np.uint8)
+
+
+def binary_array(rows: Sequence[bytes]) -> pa.Array:
+    return _binary(pa.binary(), np.fromiter(map(len, rows), np.int64, len(rows)), b"".join(rows))
 
 
 def _column(values: np.ndarray, kind: pa.DataType) -> pa.Array:
@@ -116,5 +130,4 @@ def _samples(samples: Samples, count: int) -> pa.Array:
     if isinstance(samples, np.ndarray):
         lengths = np.full(count, samples.shape[1] * samples.itemsize)
         return _binary(pa.binary(), lengths, np.ascontiguousarray(samples).reshape(-1))
-    rows = [b""] * count if samples is None else samples
-    return _binary(pa.binary(), np.fromiter(map(len, rows), np.int64, count), b"".join(rows))
+    return binary_array([b""] * count if samples is None else samples)

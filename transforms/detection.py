@@ -1,10 +1,11 @@
 """The Beam transforms from tiles to evidence. The work is in `sonar.observe`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import apache_beam as beam
 
-from ..models.detector import load_detector
+from ..models.detector import Detector, load_detector
 from ..schemas.cards import ModelCard
 from ..schemas.settings import Settings
 from .sonar.assembly import TiledWindow
@@ -17,9 +18,10 @@ class DetectPatches(beam.PTransform):
     """TiledWindow -> ScoredWindow. Each process loads the model once."""
 
     settings: Settings
+    load: Callable[[str], Detector] = load_detector
 
     def expand(self, tiled: beam.PCollection) -> beam.PCollection:
-        return tiled | beam.Map(_detect, self.settings.model)
+        return tiled | beam.Map(_detect, self.settings.model, self.load)
 
 
 @dataclass
@@ -38,15 +40,16 @@ class GatherEvidence(beam.PTransform):
 
     settings: Settings
     card: ModelCard
+    load: Callable[[str], Detector] = load_detector
 
     def expand(self, windows: beam.PCollection) -> beam.PCollection:
         return (
             windows
             | AssembleTiles(self.settings, self.card)
-            | DetectPatches(self.settings)
+            | DetectPatches(self.settings, self.load)
             | SuppressOverlaps(self.settings)
         )
 
 
-def _detect(tiled: TiledWindow, model: str) -> ScoredWindow:
-    return detect_patches(tiled, load_detector(model))
+def _detect(tiled: TiledWindow, model: str, load: Callable[[str], Detector]) -> ScoredWindow:
+    return detect_patches(tiled, load(model))

@@ -1,5 +1,6 @@
 """The `swathmap` command. Command modules import heavy libraries only when they run."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -45,6 +46,9 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 
 def main() -> None:
+    # Cores go to processes. The libraries' own thread pools would only spin beside them.
+    for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(variable, "1")
     chosen = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     try:
         build_app(chosen or COMMANDS)(prog_name="swathmap")

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from ...schemas.errors import UserError
+
 Config = Annotated[Path | None, Option("--config", metavar="FILE.toml", help="A settings file.")]
 Model = Annotated[
     str | None, Option("--model", metavar="FILE.onnx", help="A detector, or 'anomaly'.")
@@ -30,3 +32,15 @@ Area = Annotated[
 ]
 Vessel = Annotated[str | None, Option("--vessel", metavar="NAME", help="The boat's name.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def check_beam_options(words: list[str]) -> None:
+    """Beam ignores options that it does not know, which would hide a mistyped one of ours."""
+    if not words:
+        return
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    known = PipelineOptions([]).get_all_options()
+    for name in (word.partition("=")[0] for word in words if word.startswith("--")):
+        if name[2:] not in known and name[2:] + "s" not in known:
+            raise UserError(f"{name} is an option of neither swathmap nor Beam. See --help.")

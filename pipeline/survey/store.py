@@ -16,12 +16,14 @@ from filelock import FileLock, Timeout
 from ...schemas.cards import ModelCard
 from ...schemas.errors import UserError
 from ...schemas.evidence import Evidence
+from ...schemas.inputs import Input
 from ...schemas.maps import Review
 from ...schemas.settings import Settings
 
 FORMAT_VERSION = 1
 STORE_NAME = "survey.db"
 _LOCK_NAME = "writer.lock"
+_LASTING = ("target", "search_area", "mosaic_pixel_m")  # a later run need not repeat these
 
 _TABLES = """
 CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL);
@@ -151,6 +153,8 @@ class Store:
                 f"{self.folder} was made with another {' and '.join(changed)}, and is left as it "
                 "is. Use the settings in its summary.json, or a new --out."
             )
+        kept = {n: getattr(self.settings, n) for n in _LASTING if getattr(settings, n) is None}
+        settings = msgspec.structs.replace(settings, **kept)
         self.put(settings=settings, card=card)
         self.settings, self.card = settings, card
 
@@ -197,6 +201,21 @@ class Store:
             (seq,),
         )
         return ((number, _decode(*blobs)) for number, *blobs in rows)
+
+    def last_seq(self) -> int:
+        return self.db.execute("SELECT coalesce(max(seq), 0) FROM evidence").fetchone()[0]
+
+    def pings_since(self, seq: int) -> int:
+        query = "SELECT total(pings) FROM evidence WHERE seq > ?"
+        return int(self.db.execute(query, (seq,)).fetchone()[0])
+
+    def inputs(self) -> list[Input]:
+        """The files whose evidence is all stored."""
+        return self.get("inputs", list[Input], [])
+
+    def add_inputs(self, inputs: list[Input]) -> None:
+        by_content = {found.sha256: found for found in self.inputs() + inputs}
+        self.put(inputs=sorted(by_content.values(), key=lambda found: found.first_us))
 
     def add_review(self, review: Review) -> None:
         self.db.execute(

@@ -27,6 +27,8 @@ class TiledWindow:
 
 def assemble_tiles(window: PingWindow, settings: Settings, card: ModelCard) -> TiledWindow:
     pings = gather(window)
+    if settings.layback_m is not None:
+        pings.columns["layback_m"] = np.full(len(pings), settings.layback_m)
     work = _Assembly(window.owned_us, card)
     owned_us = pings["time_us"][work.owned(pings)]
     audible = (pings["port_count"] > 0) | (pings["starboard_count"] > 0)

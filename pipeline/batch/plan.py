@@ -1,0 +1,101 @@
+"""Splits work by time, within files and across them, so that any worker can take any split."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import msgspec
+import pyarrow as pa
+
+from ...schemas.formats import LOCAL, Opener, Recording, Segment, open_recording
+from ...schemas.settings import Settings
+from ...transforms.sonar.windows import (
+    BLOCK_US,
+    WINDOW_BLOCKS,
+    PingWindow,
+    blocks_of,
+    make_window,
+    merge_block,
+    split_blocks,
+    window_at,
+)
+from .sources import Source, read_segment
+
+SPLIT_WINDOWS = 150  # a quarter of an hour; each split reads four blocks more for its history
+
+
+class Part(msgspec.Struct, frozen=True):
+    path: str
+    vessel: str | None
+    segment: Segment
+
+
+class Split(msgspec.Struct, frozen=True):
+    """The windows from `first` up to `stop`, and every segment that they read, in time order."""
+
+    first: int
+    stop: int
+    parts: list[Part]
+
+
+def plan_splits(
+    sources: Iterable[Source], span: int = SPLIT_WINDOWS, context: Iterable[Source] = ()
+) -> list[Split]:
+    """`context` is read where it borders on the sources, but adds no work of its own."""
+    sources, context = list(sources), list(context)
+    # Archives may hold any boat, so with one among the inputs all boats are read together.
+    mixed = any(source.input.vessel is None for source in sources + context)
+    parts: dict[tuple[str, int], list[Part]] = defaultdict(list)
+    wanted: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for number, source in enumerate(sources + context):
+        about = source.input
+        group = "" if mixed else about.vessel or ""
+        for segment in source.segments:
+            first, last = (
+                segment.first_us // BLOCK_US,
+                segment.last_us // BLOCK_US + WINDOW_BLOCKS - 1,
+            )
+            for index in range(first // span, last // span + 1):
+                parts[group, index].append(Part(about.path, about.vessel, segment))
+                if number < len(sources):
+                    owning = last if context else window_at(segment.last_us)
+                    low, high = max(first, index * span), min(owning + 1, (index + 1) * span)
+                    wanted[group, index] += [low, high] if low < high else []
+    splits = []
+    for key, ends in sorted(wanted.items(), key=lambda item: item[0][::-1]):
+        if ends:
+            first, stop = min(ends), max(ends)
+            begin_us, end_us = blocks_of(first).start * BLOCK_US, stop * BLOCK_US
+            read = [
+                p
+                for p in parts[key]
+                if p.segment.last_us >= begin_us and p.segment.first_us < end_us
+            ]
+            splits.append(Split(first, stop, sorted(read, key=lambda p: p.segment.first_us)))
+    return splits
+
+
+def read_split(split: Split, settings: Settings, opener: Opener = LOCAL) -> Iterator[PingWindow]:
+    """A split's windows. Only the blocks that a window still needs are held."""
+
+    @cache
+    def recording(path: str) -> Recording:
+        return open_recording(path, settings, opener)
+
+    arriving: dict[int, dict[str, list[pa.RecordBatch]]] = defaultdict(lambda: defaultdict(list))
+    held: dict[str, dict[int, pa.RecordBatch]] = defaultdict(dict)
+    parts = iter(split.parts)
+    part = next(parts, None)
+    for index in range(blocks_of(split.first).start, split.stop):
+        while part and part.segment.first_us // BLOCK_US <= index:
+            for vessel, batch in read_segment(recording(part.path), part.segment, part.vessel):
+                for block, piece in split_blocks(batch):
+                    if index <= block < split.stop:
+                        arriving[block][vessel].append(piece)
+            part = next(parts, None)
+        for vessel, pieces in arriving.pop(index, {}).items():
+            held[vessel][index] = merge_block(pieces)
+        for vessel, blocks in held.items():
+            blocks.pop(index - WINDOW_BLOCKS, None)
+            if index >= split.first and (window := make_window(vessel, index, blocks)):
+                yield window
