@@ -144,9 +144,8 @@ class Broker:
             "transaction.state.log.replication.factor": 1,
             "group.initial.rebalance.delay.ms": 0,
             "log.cleaner.dedupe.buffer.size": 16 * 2**20,
-            # A lone node has no replica to mend it after a power cut.
-            "log.flush.interval.ms": 1000,
-            "log.flush.scheduler.interval.ms": 1000,
+            # A lone node has no replica, so what it acknowledges must already be on the disk.
+            "log.flush.interval.messages": 1,
             **self.properties,
         }
         self.folder.mkdir(parents=True, exist_ok=True)

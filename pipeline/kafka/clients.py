@@ -19,6 +19,23 @@ class Unreachable(UserError):
     """No broker answered. Unlike a refusal, this may pass."""
 
 
+class _Producer(KafkaProducer):
+    """Closes even if messages are stuck. The library's own raises, and leaves them in flight."""
+
+    _closing = False
+
+    def close(self, timeout: float | None = None, null_logger: bool = False) -> None:
+        self._closing = True
+        super().close(timeout, null_logger)
+
+    def flush(self, timeout: float | None = None) -> None:
+        try:
+            super().flush(timeout)
+        except errors.KafkaTimeoutError:
+            if not self._closing:
+                raise
+
+
 def admin_client(settings: KafkaSettings) -> KafkaAdminClient:
     return _connect(KafkaAdminClient, settings, request_timeout_ms=15_000)
 
@@ -32,7 +49,7 @@ def producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
         "max_request_size": MAX_MESSAGE_BYTES,
         "metrics_enabled": False,
     }
-    return _connect(KafkaProducer, settings, **defaults | options)
+    return _connect(_Producer, settings, **defaults | options)
 
 
 def consumer(settings: KafkaSettings, **options: Any) -> KafkaConsumer:

@@ -1,7 +1,8 @@
 """A survey's topics, made on first use."""
 
-from contextlib import closing
-from typing import Any, NamedTuple
+import threading
+from contextlib import closing, suppress
+from typing import Any, NamedTuple, Self
 
 from kafka import KafkaAdminClient, TopicPartition, errors
 
@@ -11,6 +12,7 @@ from .clients import Unreachable, admin_client
 from .settings import KafkaSettings
 
 _DAY_MS = 86_400_000
+_WATCH_EVERY_S = 5.0
 
 
 class TopicInfo(NamedTuple):
@@ -51,6 +53,27 @@ def find_topics(
 ) -> dict[str, TopicInfo]:
     """Those that exist, by kind."""
     return _describe(settings, survey, kinds, create=False)
+
+
+class TopicWatch:
+    """Keeps `topics` current, making again any that is deleted. The first look must succeed."""
+
+    def __init__(self, settings: KafkaSettings, survey: str) -> None:
+        self.settings, self.survey = settings, survey
+        self.topics = ensure_topics(settings, survey)
+        self._stop = threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._watch, name="topics", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+
+    def _watch(self) -> None:
+        while not self._stop.wait(_WATCH_EVERY_S):
+            with suppress(UserError):  # the reader and the publisher tell of outages
+                self.topics = self.topics | ensure_topics(self.settings, self.survey)
 
 
 def _describe(

@@ -3,7 +3,7 @@
 `msgspec.json.encode` gives a feature's bytes, and `msgspec.to_builtins` its dictionary.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ import msgspec
 import pyarrow as pa
 
 from ..evidence import Detection
-from ..maps import Contact, ContactLook, MapUpdate, PlacedDetection, Status
+from ..maps import CELL_SCHEMA, Contact, ContactLook, MapUpdate, PlacedDetection, Status
 from ..pings import Side
 
 Kind = Literal["detections", "cells", "contacts"]
@@ -66,6 +66,7 @@ class CellProperties(msgspec.Struct, frozen=True, kw_only=True):
     passes_detected: int
     passes_looked: int
     pod: float
+    searched: float
 
 
 class ContactProperties(View, frozen=True, kw_only=True):
@@ -99,11 +100,15 @@ class CellFeature(_Feature, frozen=True, kw_only=True):
 
 
 class ContactFeature(_Feature, frozen=True, kw_only=True):
-    """`looks` has an entry for each pass that could see the place, hit or miss."""
+    """`looks` has an entry for each pass that could see the place, hit or miss.
+
+    `best` is the whole record of the clearest view.
+    """
 
     geometry: Point
     properties: ContactProperties
     looks: list[ContactLook] = []
+    best: PlacedDetection | None = None
 
 
 FEATURE_TYPES: dict[Kind, type[_Feature]] = {
@@ -140,7 +145,11 @@ def contact_feature(contact: Contact) -> ContactFeature:
         **(_view(contact.best) if contact.best else {}),
     )
     return ContactFeature(
-        id=contact.id, geometry=_point(contact), properties=properties, looks=contact.looks
+        id=contact.id,
+        geometry=_point(contact),
+        properties=properties,
+        looks=contact.looks,
+        best=contact.best,
     )
 
 
@@ -162,6 +171,32 @@ def encode_update(update: MapUpdate) -> Iterator[tuple[Kind, bytes, bytes | None
     for kind, removed, features in changes:
         yield from ((kind, key.encode(), None) for key in removed)
         yield from ((kind, found.id.encode(), msgspec.json.encode(found)) for found in features)
+
+
+def decode_contact(value: bytes) -> Contact:
+    """The reverse of `contact_feature`, but for rounding. Raises msgspec.DecodeError."""
+    feature = msgspec.json.decode(value, type=ContactFeature)
+    longitude, latitude = feature.geometry.coordinates
+    shared = set(Contact.__struct_fields__) & set(ContactProperties.__struct_fields__)
+    return Contact(
+        latitude=latitude,
+        longitude=longitude,
+        best=feature.best,
+        looks=feature.looks,
+        **{name: getattr(feature.properties, name) for name in shared},
+    )
+
+
+class _CellValue(msgspec.Struct):
+    format_version: Literal[1]
+    properties: CellProperties
+
+
+def decode_cells(values: Iterable[bytes]) -> pa.Table:
+    """The reverse of `cell_features`. Raises ValueError or msgspec.DecodeError."""
+    rows = [cell.properties for cell in map(msgspec.json.Decoder(_CellValue).decode, values)]
+    columns = {name: [getattr(row, name) for row in rows] for name in CELL_SCHEMA.names}
+    return pa.table(columns | {"h3": [int(name, 16) for name in columns["h3"]]}, CELL_SCHEMA)
 
 
 def _point(place: Contact | Detection) -> Point:

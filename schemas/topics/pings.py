@@ -9,22 +9,13 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Meta
 
-from ..pings import (
-    MAX_RANGE_M,
-    MAX_SAMPLES,
-    NUMERIC_COLUMNS,
-    PING_SCHEMA,
-    SIDES,
-    column,
-    ping_batch,
-    sample_buffer,
-)
+from ..pings import MAX_RANGE_M, NUMERIC_COLUMNS, PING_SCHEMA, SIDES, ping_batch, sample_buffer
+from ..validity import LATEST_US
 from . import FORMAT_VERSION, MAX_MESSAGE_BYTES
 from .rejections import BadMessage
 
 MAX_MESSAGE_PINGS = 20_000
 MAX_VESSEL_LENGTH = 64
-EARLIEST_US, LATEST_US = -2_208_988_800_000_000, 7_258_118_400_000_000  # 1900 and 2200
 
 _MESSAGE_SAMPLE_BYTES = 2**19  # small enough to cross a poor link before a request times out
 _MESSAGE_PINGS = 2_000
@@ -43,7 +34,7 @@ class JsonPing(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
     format_version: Literal[1]
     vessel: str | None = None
-    time_us: Annotated[int, Meta(ge=EARLIEST_US, le=LATEST_US)]
+    time_us: Annotated[int, Meta(ge=0, le=LATEST_US)]
     number: _Int64
     frequency_khz: Annotated[float, Meta(ge=0, le=1e5)] = 0.0
     latitude: Annotated[float, Meta(ge=-90, le=90)] | None = None
@@ -105,28 +96,6 @@ def decode_pings(value: bytes | None, key: bytes | None = None) -> pa.RecordBatc
     if not is_vessel_name(vessel_of(batch)):
         raise BadMessage("invalid", f"a vessel is 1 to {MAX_VESSEL_LENGTH} printable characters")
     return batch
-
-
-def drop_invalid(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, dict[str, int]]:
-    """The pings that are safe to store and to read, and a count of the others by reason.
-
-    Each is judged alone, so that the answer does not depend on what shared its message. Missing
-    or wild navigation is no fault here: tiling mends or counts it.
-    """
-    time, width = column(batch, "time_us"), column(batch, "sample_bytes").astype(np.int32)
-    port, starboard = (np.diff(sample_buffer(batch, side)[0]) for side in SIDES)
-    faults = {
-        "time outside the years 1900 to 2200": (time < EARLIEST_US) | (time > LATEST_US),
-        "sample_bytes is not 1, 2 or 4": (width != 1) & (width != 2) & (width != 4),
-        "samples cut short": (port | starboard) & (width - 1) != 0,
-        f"over {MAX_SAMPLES} samples a side": np.maximum(port, starboard) > MAX_SAMPLES * width,
-    }
-    bad, counts = np.zeros(batch.num_rows, bool), {}
-    for reason, found in faults.items():
-        if count := np.count_nonzero(found & ~bad):
-            counts[reason] = int(count)
-            bad |= found
-    return (batch.filter(~bad) if counts else batch), counts
 
 
 def _from_json(value: bytes, key: bytes | None) -> pa.RecordBatch:

@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-Reason = Literal["undecodable", "oversized", "invalid"]
+# Only a cluster gives the last two: a station takes pings however late, and counts its losses.
+Reason = Literal["undecodable", "oversized", "invalid", "late", "lost"]
 
 EXCERPT_BYTES = 1024
 
