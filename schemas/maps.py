@@ -10,16 +10,6 @@ from .evidence import Detection, Track
 
 Status = Literal["unreviewed", "confirmed", "rejected"]
 
-LOOK_SCHEMA = pa.schema(
-    [
-        ("h3", pa.uint64()),
-        ("pass_id", pa.string()),
-        ("label", pa.string()),
-        ("confidence", pa.float32()),  # zero where the pass saw nothing
-        ("pod", pa.float32()),
-    ]
-)
-
 CELL_SCHEMA = pa.schema(
     [
         ("h3", pa.uint64()),
@@ -27,7 +17,8 @@ CELL_SCHEMA = pa.schema(
         ("confidence", pa.float32()),
         ("passes_detected", pa.int32()),
         ("passes_looked", pa.int32()),
-        ("pod", pa.float32()),
+        ("pod", pa.float32()),  # modelled chance that the target would have been detected
+        ("searched", pa.float32()),  # share of the cell; 0 where it only holds a detection
     ]
 )
 
@@ -113,3 +104,4 @@ class MapUpdate:
     removed_cells: list[int]
     removed_contacts: list[str]
     removed_detections: list[str]
+    version: int = 0  # of the stored map, once these changes are in

@@ -1,0 +1,208 @@
+"""Keeps a survey's stored map up to date with its evidence.
+
+While evidence arrives, each window mends the map around itself, at a cost that does not grow with
+the survey. `settle` then makes the map exactly what `fuse` gives. All state is in the store, so a
+crash loses nothing, and any number of processes may hold a `Fuser`.
+"""
+
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from h3ronpy import change_resolution
+from msgspec.structs import replace
+
+from ...schemas.evidence import Evidence
+from ...schemas.maps import Contact, MapUpdate, Review
+from ...transforms.fusion import earth
+from ...transforms.fusion.alignment import align
+from ...transforms.fusion.arrays import among, distinct, unpack
+from ...transforms.fusion.cells import fuse_cells
+from ...transforms.fusion.contacts import with_reviews
+from ...transforms.fusion.fuse import Survey, fuse_contacts
+from ...transforms.fusion.labels import Labels
+from ...transforms.fusion.landmarks import outline
+from ...transforms.fusion.looks import LOOK, bin_looks
+from ...transforms.fusion.passes import chain, digest
+from ...transforms.fusion.placing import Piece, place
+from ...transforms.fusion.seams import LARGE_M, size_m
+from ...transforms.fusion.views import Ground
+from . import mapstore
+from . import mapstore_writing as writing
+from .fuser_passes import LivePasses
+from .mapstore_writing import IN_LIST, REGION, listed, regions_at
+from .store import Store
+
+_LIVE_RANKS = 100  # contacts whose published rank is exact between settlings
+_RING_M = 14.0  # the least that a ring of regions adds to a radius
+_WRECK_ROUNDS = 10
+
+
+@dataclass(frozen=True)
+class Binned:
+    """Looks that have changed in the store, and wait to be fused."""
+
+    known: int  # the map's version before
+    cells: np.ndarray  # where looks came or went
+    sighted: np.ndarray  # the regions where detections did
+
+
+class Fuser:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._settings = store.settings
+        self._labels = Labels(store.settings, store.card)
+
+    def add(self, evidence: Evidence) -> MapUpdate:
+        """Stores a window, in place of any earlier version, and maps it."""
+        with self.store.transaction():
+            return self.fuse_cells(self.bin_looks(evidence))
+
+    def bin_looks(self, evidence: Evidence) -> Binned:
+        """The first half of `add`: joins the window to its pass, places it and bins its looks."""
+        store = self.store
+        with store.transaction():
+            known = mapstore.version(store)
+            if store.get("map_recipe", int, 0) != self._recipe():
+                self.settle()
+            store.add_evidence(evidence)
+            writing.next_version(store)
+            store.db.execute(
+                "INSERT OR IGNORE INTO map_stale SELECT vessel, window FROM evidence WHERE seq > ?",
+                (store.get("map_seq", int, 0),),
+            )
+            store.put(map_seq=self._last_seq())
+            cells, sightings = LivePasses(store, self._labels).advance(evidence)
+        resolution = self._settings.h3_resolution
+        sighted = regions_at([sighting.detection for sighting in sightings])
+        return Binned(known, distinct(earth.parents(cells, resolution)), distinct(sighted))
+
+    def fuse_cells(self, binned: Binned) -> MapUpdate:
+        """The second half of `add`: mends the cells and contacts that those looks bear on."""
+        with self.store.transaction():
+            if len(binned.cells) or len(binned.sighted):
+                version = writing.next_version(self.store)
+                regions = _regions(binned.cells)
+                looks = unpack(self._pieces("looks", regions), LOOK)
+                wanted = earth.parents(looks["h3"], self._settings.h3_resolution)
+                cells = fuse_cells(looks.compress(among(wanted, binned.cells)), self._settings)
+                writing.write_cells(self.store, version, cells, self._labels.names, binned.cells)
+                passed = self._column(f"region FROM map_contacts WHERE region {IN_LIST}", regions)
+                focus = np.append(binned.sighted, np.array(passed, np.uint64))
+                if len(focus):
+                    self._mend_contacts(version, distinct(focus))
+            return mapstore.changes_since(self.store, binned.known)
+
+    def review(self, review: Review) -> MapUpdate:
+        """Stores an operator's word, and applies it."""
+        store = self.store
+        with store.transaction():
+            known = mapstore.version(store)
+            store.add_review(review)
+            version = writing.next_version(store)
+            present = mapstore.read_contact(store, review.contact_id)
+            scope = earth.around(regions_at([review, present or review]), 1)
+            wider = earth.around(scope, 1)
+            bodies = self._column(f"body FROM map_contacts WHERE region {IN_LIST}", wider)
+            stored = (msgspec.msgpack.decode(body, type=Contact) for body in bodies)
+            found = [replace(c, status="unreviewed", remarks="") for c in stored if c.best]
+            ground = Ground.of([*map(mapstore.decode_piece, self._pieces("piece", wider))])
+            self._write_reviewed(version, found, ground, scope)
+            writing.write_ranks(store, version)
+            return mapstore.changes_since(store, known)
+
+    def settle(self) -> MapUpdate:
+        """Makes the stored map equal to `fuse` of all the evidence and reviews."""
+        store = self.store
+        with store.transaction():
+            known = mapstore.version(store)
+            reviews = store.reviews()
+            state = [self._recipe(), self._last_seq(), digest(repr(reviews), 7)]
+            if store.get("map_settled", list[int], []) != state:
+                self._rebuild(writing.next_version(store), reviews)
+                store.put(map_settled=state, map_recipe=state[0], map_seq=state[1])
+            return mapstore.changes_since(store, known)
+
+    def _rebuild(self, version: int, reviews: list[Review]) -> None:
+        """Reads the evidence twice, so that only one pass of it is in memory at a time."""
+        store, settings, labels = self.store, self._settings, self._labels
+        runs = chain(store.evidence(), settings)
+        alignment = align((outline(run, settings, labels) for run in runs), settings)
+        for table in ("map_passes", "map_pieces", "map_reach", "map_stale"):
+            store.db.execute(f"DELETE FROM {table}")
+        survey = Survey(settings, labels)
+        for run in chain(store.evidence(), settings):
+            shift = alignment.shifts[run.id]
+            pieces = place(run, shift, settings)
+            looks = bin_looks(pieces, settings, labels)
+            survey.add(pieces, looks, shift)
+            writing.write_pieces(store, run, pieces, looks)
+            writing.write_pass(store, run.id, shift, aligned=True)
+        writing.write_cells(store, version, survey.cells(), labels.names)
+        detections, contacts = fuse_contacts(survey.pieces, settings, labels, reviews)
+        writing.write_detections(store, version, detections)
+        writing.write_contacts(store, version, contacts)
+        writing.write_ranks(store, version)
+        store.put(map_notes=survey.coarse_notes() + alignment.notes)
+
+    def _mend_contacts(self, version: int, focus: np.ndarray) -> None:
+        scope = earth.around(focus, 1)
+        for _ in range(_WRECK_ROUNDS):  # the pieces of a wreck lead on to its other end
+            pieces = [*map(mapstore.decode_piece, self._pieces("piece", earth.around(scope, 1)))]
+            grown = distinct(np.concatenate([scope, *_under_wrecks(pieces)]))
+            if len(grown) == len(scope):
+                break
+            scope = grown
+        detections, contacts = fuse_contacts(pieces, self._settings, self._labels)
+        writing.write_detections(self.store, version, detections, scope)
+        self._write_reviewed(version, contacts, Ground.of(pieces), scope)
+        writing.write_ranks(self.store, version, _LIVE_RANKS)
+
+    def _write_reviewed(
+        self, version: int, found: list[Contact], ground: Ground, scope: np.ndarray
+    ) -> None:
+        """Writes the contacts of some regions, with those reviews that are not of others."""
+        if reviews := self.store.reviews():
+            ids = {contact.id for contact in found}
+            near = among(regions_at(reviews), earth.around(scope, 1)).tolist()
+
+            def belongs(review: Review) -> bool:
+                held = mapstore.read_contact(self.store, review.contact_id)
+                return not held or not held.best or among(regions_at([held]), scope)[0]
+
+            reviews = [
+                review
+                for review, close in zip(reviews, near, strict=True)
+                if review.contact_id in ids or (close and belongs(review))
+            ]
+            found = with_reviews(found, reviews, ground, self._settings, self._labels)
+        writing.write_contacts(self.store, version, found, scope)
+
+    def _pieces(self, column: str, regions: np.ndarray) -> list[bytes]:
+        reaching = f"SELECT piece FROM map_reach WHERE region {IN_LIST}"
+        return self._column(f"{column} FROM map_pieces WHERE id IN ({reaching})", regions)
+
+    def _column(self, query: str, regions: np.ndarray) -> list:
+        return [value for (value,) in self.store.db.execute(f"SELECT {query}", (listed(regions),))]
+
+    def _recipe(self) -> int:
+        """Changes with anything but evidence and reviews that the map depends on."""
+        return digest(repr((self._settings, self.store.card)), 7)
+
+    def _last_seq(self) -> int:
+        return self.store.db.execute("SELECT coalesce(max(seq), 0) FROM evidence").fetchone()[0]
+
+
+def _regions(cells: np.ndarray) -> np.ndarray:
+    if len(cells) and earth.resolution_of(cells[0]) < REGION:
+        return change_resolution(cells, REGION).to_numpy()
+    return distinct(earth.parents(cells, REGION))
+
+
+def _under_wrecks(pieces: list[Piece]) -> list[np.ndarray]:
+    found = (sighting.detection for piece in pieces for sighting in piece.sightings)
+    return [
+        earth.around(regions_at([box]), int(size_m(box) / 2 / _RING_M) + 1)
+        for box in found
+        if size_m(box) >= LARGE_M and not box.weak
+    ]

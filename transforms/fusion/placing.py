@@ -1,0 +1,256 @@
+"""Moves a pass from where the GPS antenna was to where the transducer was."""
+
+import math
+from itertools import pairwise, zip_longest
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from ...schemas.evidence import Detection, Swath, Track
+from ...schemas.maps import Pass
+from ...schemas.settings import Settings
+from . import earth
+from .passes import Run, known_layback_m, pass_number
+from .strips import STEPS, STRIP
+from .tracks import join_tracks
+
+MAX_AVERAGED = 6  # GPS errors drift slowly, so more passes than this do not shrink them further
+_MAX_LAG_DEG = 25.0  # a fish that heads further from its boat's course is still in the turn
+_COURSE_M = 3.0  # half of the length of path that gives a course
+
+
+class Shift(msgspec.Struct, frozen=True, array_like=True):
+    """What alignment found for a pass."""
+
+    layback_m: float = 0.0  # for stretches that have none set or recorded
+    north_m: float = 0.0
+    east_m: float = 0.0
+    frame: str = ""  # passes that were brought into line with each other share a frame
+    tied: int = 1  # how many do
+
+
+class Sighting(msgspec.Struct, frozen=True, array_like=True):
+    """A detection on the map. Errors are standard deviations along each axis."""
+
+    pass_id: str
+    detection: Detection
+    own_m: float
+    shared_m: float  # the error that it shares with everything in its frame
+    frame: str
+
+
+class Piece(msgspec.Struct, frozen=True, array_like=True):
+    """One stretch of a pass, on the map."""
+
+    pass_id: str
+    vessel: str
+    track: Track
+    layback_m: float
+    strips: bytes  # of STRIP
+    sightings: list[Sighting]
+
+
+def place(run: Run, shift: Shift, settings: Settings) -> list[Piece]:
+    """A piece for each leg."""
+    tracks = [leg.stretch.track for leg in run.legs]
+    counts = [len(track.time_us) for track in tracks]
+    bounds = np.cumsum([0, *counts]).tolist()
+    known = (known_layback_m(settings, leg.stretch.layback_m) for leg in run.legs)
+    laybacks = [shift.layback_m if metres is None else metres for metres in known]
+    time_us = np.array([t for track in tracks for t in track.time_us])
+    latitude, longitude, heading = (
+        np.array([value for track in tracks for value in getattr(track, name)])
+        for name in ("latitude", "longitude", "heading_deg")
+    )
+    antenna = fish = earth.to_points(latitude, longitude)
+    turn, steady = np.zeros(len(antenna)), np.ones(len(antenna), bool)
+    if any(laybacks):
+        layback = np.repeat(laybacks, counts)
+        for seam in bounds[1:-1]:  # cable that pays out must not tear the swath
+            layback[seam] = layback[seam - 1]
+        fish, turn, steady = _towed(antenna, time_us, heading, layback, run, settings)
+        heading = (heading + turn) % 360
+    if shift.north_m or shift.east_m:
+        fish = earth.moved(fish, np.array(complex(shift.north_m, shift.east_m)))
+    if fish is not antenna:
+        latitude, longitude = earth.to_degrees(fish)
+
+    strips = _strips(run, bounds, time_us, fish, heading, steady)
+    detections = [detection for leg in run.legs for detection in leg.detections]
+    lagging = [False] * len(detections)
+    if detections and fish is not antenna:
+        detections, lagging = _carried(detections, time_us, antenna, fish, turn, steady)
+    seen = iter(zip(detections, lagging, strict=True))
+    shared_m = settings.gps_error_m / math.sqrt(min(shift.tied, MAX_AVERAGED))
+    columns = (latitude.tolist(), longitude.tolist(), heading.tolist())
+    pieces = []
+    for k, leg in enumerate(run.legs):
+        track = Track(tracks[k].time_us, *(c[bounds[k] : bounds[k + 1]] for c in columns))
+        sightings = [
+            Sighting(
+                run.id, found, _own_m(found, lags * laybacks[k]), shared_m, shift.frame or run.id
+            )
+            for _, (found, lags) in zip(leg.detections, seen, strict=False)
+        ]
+        pieces.append(Piece(run.id, run.vessel, track, laybacks[k], strips[k], sightings))
+    return pieces
+
+
+def whole_pass(
+    pass_id: str, vessel: str, tracks: list[Track], layback_m: float, shift: Shift
+) -> Pass:
+    track = join_tracks(tracks)
+    return Pass(
+        id=pass_id,
+        vessel=vessel,
+        start_us=track.time_us[0],
+        end_us=track.time_us[-1],
+        track=track,
+        layback_m=layback_m,
+        east_m=shift.east_m,
+        north_m=shift.north_m,
+    )
+
+
+def _towed(
+    antenna: np.ndarray,
+    time_us: np.ndarray,
+    heading_deg: np.ndarray,
+    layback_m: np.ndarray,
+    run: Run,
+    settings: Settings,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A fish that follows the boat's path: where, how far turned, and whether it ran straight."""
+    earlier = earth.to_points(*np.reshape(run.lead_in[::-1], (-1, 2)).T)
+    path = np.concatenate([earlier, antenna])
+    arc = np.concatenate([[0], earth.distances(path[:-1], path[1:]).cumsum()])
+    boat_m = arc[len(earlier) :]
+    # Beyond what is known of the path, it is taken to go straight on.
+    inner = _along(np.array([min(5.0, arc[-1]), max(arc[-1] - 5.0, 0)]), arc, path)
+    outward = path[[0, -1]] - inner
+    beyond_m = abs(layback_m).max() + 2 * _COURSE_M
+    tips = (
+        path[[0, -1]]
+        + outward * (beyond_m / np.maximum(earth.distances(path[[0, -1]], inner), 1e-6))[:, None]
+    )
+    path = np.concatenate([tips[:1], path, tips[1:]])
+    arc = np.concatenate([[-beyond_m], arc, [arc[-1] + beyond_m]])
+
+    fish_m = boat_m - layback_m
+    behind, fish, before, boat_behind, boat_before = (
+        _along(at_m, arc, path)
+        for at_m in (
+            fish_m - _COURSE_M,
+            fish_m,
+            fish_m + _COURSE_M,
+            boat_m - _COURSE_M,
+            boat_m + _COURSE_M,
+        )
+    )
+    came, goes = earth.steps(behind, fish), earth.steps(fish, before)
+    course, boat_course = came + goes, earth.steps(boat_behind, boat_before)
+    lag = np.angle(course * boat_course.conj(), deg=True)
+    # A heading from the fish's own compass already shows the lag; one from the boat does not.
+    askew = np.angle(course * earth.unit(-heading_deg), deg=True)
+    own_compass = np.square(askew).sum() < np.square(askew - lag).sum()
+    speed_mps = (boat_m[-1] - boat_m[0]) / max((time_us[-1] - time_us[0]) / 1e6, 1e-3)
+    turn_dps = abs(np.angle(goes * came.conj(), deg=True)) * speed_mps / _COURSE_M
+    # Within the pass, the tiler has already judged the path straight enough.
+    calm = (fish_m >= boat_m[0] + _COURSE_M) | (turn_dps <= 2 * settings.max_turn_dps)
+    steady = calm & ((abs(lag) <= _MAX_LAG_DEG) | own_compass)
+    return fish, lag * (not own_compass), steady
+
+
+def _along(at: np.ndarray, known: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return np.stack([np.interp(at, known, points[:, axis]) for axis in range(3)], axis=1)
+
+
+def _carried(
+    detections: list[Detection],
+    time_us: np.ndarray,
+    antenna: np.ndarray,
+    fish: np.ndarray,
+    turn_deg: np.ndarray,
+    steady: np.ndarray,
+) -> tuple[list[Detection], list[bool]]:
+    """Detections moved with the transducer, and which of them it saw while turning."""
+    knots = time_us - time_us[0]
+    when = np.array([d.time_us for d in detections]) - time_us[0]
+    found = earth.to_points([d.latitude for d in detections], [d.longitude for d in detections])
+    turn = np.angle(np.interp(when, knots, earth.unit(turn_deg)), deg=True)
+    reach = earth.steps(_along(when, knots, antenna), found) * earth.unit(turn)
+    latitude, longitude = earth.to_degrees(earth.moved(_along(when, knots, fish), reach))
+    moved = [
+        replace(d, latitude=lat, longitude=lon, heading_deg=(d.heading_deg + by) % 360)
+        for d, lat, lon, by in zip(
+            detections, latitude.tolist(), longitude.tolist(), turn.tolist(), strict=True
+        )
+    ]
+    return moved, (np.interp(when, knots, steady) < 1).tolist()
+
+
+def _own_m(detection: Detection, swinging_m: float) -> float:
+    # Crab is either a current, which does no harm, or a compass error of that whole size.
+    askew = math.hypot(math.radians(1.5), 0.5 * math.sin(math.radians(detection.crab_deg)))
+    size_m = max(detection.along_m, detection.across_m)
+    return math.hypot(0.3, 0.1 * size_m, detection.ground_range_m * askew, 0.15 * swinging_m)
+
+
+def _bands(swath: Swath) -> list[tuple[list[float], list[float]]]:
+    """Near and far ranges of the ground before the first shadow, then before the second, and on."""
+    if not swath.hidden:
+        return [(swath.near_m, swath.far_m)]
+    spans = [[(near, far)] for near, far in zip(swath.near_m, swath.far_m, strict=True)]
+    for interval, from_m, to_m in sorted(swath.hidden):
+        near, far = spans[interval].pop()
+        spans[interval] += [(near, min(from_m, far)), (max(to_m, near), far)]
+    bands = zip_longest(*spans, fillvalue=(0.0, 0.0))
+    return [([near for near, _ in band], [far for _, far in band]) for band in bands]
+
+
+def _strips(
+    run: Run,
+    bounds: list[int],
+    time_us: np.ndarray,
+    points: np.ndarray,
+    heading_deg: np.ndarray,
+    steady: np.ndarray,
+) -> list[bytes]:
+    """Each leg's strips."""
+    heads, totals = [], [0]
+    near_m: list[float] = []
+    far_m: list[float] = []
+    reach_m: list[float] = []
+    resolution_m: list[float] = []
+    for leg, first, end in zip(run.legs, bounds, bounds[1:], strict=False):
+        for swath in leg.stretch.swaths:
+            side, khz = (1 if swath.side == "starboard" else -1), round(swath.frequency_khz) % 2**16
+            for near, far in _bands(swath):
+                at = len(near_m) - first
+                heads += [(k, end - 1, at, side, khz) for k in range(first, end - 1, STEPS)]
+                near_m += near
+                far_m += far
+                reach_m += swath.far_m
+                resolution_m += swath.resolution_m
+        totals.append(len(heads))
+    strips = np.zeros(len(heads), STRIP)
+    if heads:
+        start, last, offset, strips["side"], strips["khz"] = np.array(heads).T
+        knots = np.minimum(start[:, None] + np.arange(STEPS + 1), last[:, None])
+        left = np.minimum(knots[:, :-1], last[:, None] - 1)
+        columns = np.array([near_m, far_m, reach_m, resolution_m])
+        inner, outer, reach, resolution = columns[:, left + offset[:, None]]
+        seen = (outer > inner) & steady[left] & steady[left + 1]
+        altitude = np.array([a for leg in run.legs for a in leg.stretch.altitude_m])
+        strips["pass"] = pass_number(run.id)
+        strips["origin"] = origin = points[(start + knots[:, -1]) // 2]
+        strips["time_us"] = time_us[knots]
+        strips["knot"] = earth.steps(origin[:, None], points[knots])
+        strips["ahead"] = earth.unit(heading_deg)[knots]
+        strips["altitude_m"] = np.nan_to_num(altitude[left])
+        strips["near_m"], strips["far_m"] = np.where(seen, inner, 0), np.where(seen, outer, 0)
+        strips["reach_m"] = np.where(seen, reach, 0).max(axis=1)
+        strips["resolution_m"] = np.where(seen, resolution, 0)
+        strips["radius_m"] = abs(strips["knot"]).max(axis=1) + strips["far_m"].max(axis=1)
+    return [strips[a:b].tobytes() for a, b in pairwise(totals)]
