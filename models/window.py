@@ -2,8 +2,8 @@
 
 The model takes `pixels`, float [n, 1, side, side] from 0 to 255, and gives probabilities
 [n, 1 + labels] with the background first. It may also hold a screen: with `screening` true it
-takes a whole image, shrunk so that a window is `SCREEN_WINDOW_PX` wide, and rates every position
-from one shared feature map. The classifier then sees only the windows that the screen picks.
+takes a whole levelled image, sized so that a window is `SCREEN_WINDOW_PX` wide, and rates every
+position from one shared feature map. The classifier then sees only the windows that it picks.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ import numpy as np
 
 from ..schemas.cards import Scale
 from .boxes import Boxes, survivors
+from .dense import level
 from .detector import OnnxModel
 from .images import echo_box, resize
 
@@ -54,22 +55,24 @@ class WindowDetector:
         """Probabilities for chips of any size, the background first."""
         side = self.layout.window_px
         batches = (chips[at : at + _BATCH] for at in range(0, len(chips), _BATCH))
-        stacks = (np.stack([resize(chip, side, side) for chip in batch]) for batch in batches)
+        stacks = (np.stack([as_window(chip, side) for chip in batch]) for batch in batches)
         return np.concatenate([self._run(stack, screening=False) for stack in stacks])
 
     def scan(self, images: Sequence[np.ndarray], scale: Scale) -> list[Boxes]:
-        return [self._scan(image) for image in images]
+        names = list(self.card.labels)
+        outputs = [1 + names.index(label.name) for label in scale.labels]
+        return [self._scan(image, outputs) if image.size else Boxes.empty() for image in images]
 
-    def _scan(self, image: np.ndarray) -> Boxes:
+    def _scan(self, image: np.ndarray, outputs: list[int]) -> Boxes:
         side = self.layout.window_px
         ys, xs = (centres(length, self.layout.step_px) for length in image.shape)
         framed = frame(image, side)
-        scores = np.zeros((len(ys), len(xs), len(self.card.labels)), np.float32)
+        scores = np.zeros((len(ys), len(xs), len(outputs)), np.float32)
 
         def judge(chosen: np.ndarray) -> None:
             places = zip(*np.nonzero(chosen), strict=True)
             if windows := [cut(framed, xs[j], ys[i], side) for i, j in places]:
-                scores[chosen] = self.classify(windows)[:, 1:]
+                scores[chosen] = self.classify(windows)[:, outputs]
 
         if self._screened:
             rating = self._screen(image, ys, xs)
@@ -84,9 +87,9 @@ class WindowDetector:
         """The screen's rating at each window's centre."""
         zoom = SCREEN_WINDOW_PX / self.layout.window_px
         height, width = (max(round(length * zoom / 32), 1) * 32 for length in image.shape)
-        rating = self._run(resize(image, width, height)[None], screening=True)[0, 0]
-        rows = (ys + 0.5) * rating.shape[0] / image.shape[0] - 0.5
-        columns = (xs + 0.5) * rating.shape[1] / image.shape[1] - 0.5
+        rating = self._run(level(resize(image, width, height))[None], screening=True)[0, 0]
+        rows = ys * rating.shape[0] / image.shape[0]
+        columns = xs * rating.shape[1] / image.shape[1]
         grid = (axis.astype(np.float32) for axis in np.meshgrid(columns, rows))
         return cv2.remap(rating, *grid, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
@@ -95,6 +98,15 @@ class WindowDetector:
         if self._screened:
             inputs["screening"] = np.array(screening)
         return self._session.run(None, inputs)[0]
+
+
+def as_window(chip: np.ndarray, side: int) -> np.ndarray:
+    """A chip of any size as a square. It is padded, because stretching would change a shape."""
+    if chip.shape[0] != chip.shape[1]:
+        chip = resize(chip, *(max(round(n * side / max(chip.shape)), 1) for n in chip.shape[::-1]))
+        gaps = [((side - n) // 2, (side - n + 1) // 2) for n in chip.shape]
+        chip = np.pad(chip, gaps, constant_values=np.median(chip))
+    return resize(chip, side, side)
 
 
 def centres(length: int, step: int) -> np.ndarray:
@@ -115,25 +127,27 @@ def cut(framed: np.ndarray, x: int, y: int, side: int) -> np.ndarray:
 def locate(
     framed: np.ndarray, scores: np.ndarray, ys: np.ndarray, xs: np.ndarray, side: int, floor: float
 ) -> Boxes:
-    """The echo in each window that survives suppression. `scores` is [rows, columns, labels]."""
-    rows, columns = np.nonzero(scores.max(axis=2) >= floor)
+    """The echo in each window that survives suppression. `scores` is [rows, columns, labels].
+
+    Confidence is the sum over labels, so that doubt between two shapes never hides an object.
+    """
+    confidence = scores.sum(axis=2).clip(max=1)
+    rows, columns = np.nonzero(confidence >= floor)
     corner = np.stack([xs[columns], ys[rows]], axis=1) - side // 2
     xyxy = np.hstack([corner, corner + side]).astype(np.float32)
-    windows = Boxes(xyxy, scores[rows, columns].max(axis=1), np.zeros(len(rows), np.intp))
+    windows = Boxes(xyxy, confidence[rows, columns], np.zeros(len(rows), np.intp))
     size = np.array(framed.shape[::-1]) - 2 * (side // 2 + 1)
     bell = cv2.getGaussianKernel(side, side / 4, cv2.CV_32F)
-    found = []
-    for kept in survivors(windows, OVERLAP):
-        i, j = rows[kept], columns[kept]
-        near = np.s_[max(i - 1, 0) : i + 2, max(j - 1, 0) : j + 2]
-        label = scores[near].sum(axis=(0, 1)).argmax()
+    kept = survivors(windows, OVERLAP)
+    for at in kept:
+        i, j = rows[at], columns[at]
+        near = scores[max(i - 1, 0) : i + 2, max(j - 1, 0) : j + 2]
+        windows.label[at] = near.sum(axis=(0, 1)).argmax()
         window = cut(framed, xs[j], ys[i], side).astype(np.float32)
         excess = cv2.GaussianBlur(window, (0, 0), side / 64) - np.median(window[::2, ::2])
-        box = (echo_box(excess * bell * bell.T).reshape(2, 2) + corner[kept]).clip(0, size)
-        confidence = scores[near][..., label].max(keepdims=True)[0]
-        found.append(Boxes(box.reshape(1, 4).astype(np.float32), confidence, np.array([label])))
-    boxes = Boxes.join(found)
-    return boxes.take(boxes.confidence >= floor)
+        echo = echo_box(excess * bell * bell.T).reshape(2, 2) + corner[at]
+        windows.xyxy[at] = echo.clip(0, size).ravel()
+    return windows.take(kept)
 
 
 def _widen(values: np.ndarray) -> np.ndarray:

@@ -2,9 +2,10 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from ..models.boxes import Boxes
 from ..models.detector import Detector
@@ -12,6 +13,9 @@ from ..models.images import Side, detect_image
 from ..schemas.errors import UserError
 from ..schemas.images import images_under, read_image
 from ..schemas.settings import Settings
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _MAX_WORKERS = 4  # each holds a whole image
 
@@ -32,11 +36,15 @@ def find_images(inputs: Sequence[str]) -> list[str]:
     return paths
 
 
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
 def share_cores(images: int) -> tuple[int, int]:
     """How many images to work on at once, and how many threads the model gets."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    workers = min(images, cores or 1, _MAX_WORKERS)
-    return workers, min((cores or 1) // workers, _MAX_WORKERS)
+    workers = min(images, usable_cores(), _MAX_WORKERS)
+    return workers, min(usable_cores() // workers, _MAX_WORKERS)
 
 
 def detect_files(
@@ -57,8 +65,13 @@ def detect_files(
         threshold, overlap = settings.threshold, settings.nms_overlap
         return detect_image(detector, image, pixel_m, side, threshold=threshold, overlap=overlap)
 
+    return in_threads(detect_file, paths, workers)
+
+
+def in_threads(work: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[R]:
+    """Results in order. An error or Ctrl-C drops what has not begun."""
     pool = ThreadPoolExecutor(workers)
     try:
-        yield from pool.map(detect_file, paths)
+        yield from pool.map(work, items)
     finally:
         pool.shutdown(cancel_futures=True)

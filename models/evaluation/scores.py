@@ -1,7 +1,7 @@
 """Matching what was found to what is there, and the figures that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -13,6 +13,9 @@ class Score:
     hits: int = 0
     false_alarms: int = 0
     misses: int = 0
+
+    def __add__(self, other: "Score") -> "Score":
+        return Score(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
     @property
     def precision(self) -> float:

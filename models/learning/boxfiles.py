@@ -1,31 +1,36 @@
 """The files that labelling tools write: YOLO text, Pascal VOC XML and CSV tables."""
 
-import csv
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
-from typing import Literal
 
+import numpy as np
 import yaml
 from defusedxml import ElementTree
 
 from ...schemas.errors import UserError
 from ...schemas.images import image_size
+from ...schemas.tables import decode_text, read_table
+from ..images import Side
 
 Box = tuple[float, float, float, float]
 
-_SIDES: dict[str, Literal["port", "starboard"]] = {
+_SIDES: dict[str, Side] = {
     "port": "port",
     "left": "port",
     "starboard": "starboard",
     "right": "starboard",
 }
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
-_COLUMN_NAMES = {"filename": "file", "image": "file", "path": "file"}
-_COLUMN_NAMES |= {"class": "label", "kind": "label", "classname": "label"}
+_COLUMNS = {
+    "file": ("file", "filename", "image", "path"),
+    "label": ("label", "class", "classname", "kind"),
+    "side": ("side",),
+    **{edge: (edge,) for edge in _EDGES},
+}
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,11 @@ class Example:
     path: Path
     labels: tuple[str, ...] = ()
     boxes: tuple[Box, ...] = ()  # x0, y0, x1, y1 in the image's pixels
-    side: Literal["port", "starboard"] | None = None
+    side: Side | None = None
 
 
 def label_name(text: object) -> str:
+    """Labels are compared and stored in lower case, with single spaces."""
     return " ".join(str(text).casefold().split())
 
 
@@ -48,7 +54,7 @@ def read_class_names(files: Iterable[Path]) -> dict[int, str]:
         if path.suffix.lower() in (".yaml", ".yml"):
             try:
                 # Every value stays text: YAML would read a class named "no" as false.
-                content = yaml.load(_text(path), yaml.BaseLoader)
+                content = yaml.load(read_text(path), yaml.BaseLoader)
                 names = content.get("names") if isinstance(content, dict) else None
                 if isinstance(names, dict):
                     return {int(index): label_name(name) for index, name in names.items()}
@@ -57,14 +63,14 @@ def read_class_names(files: Iterable[Path]) -> dict[int, str]:
             if isinstance(names, list):
                 return dict(enumerate(map(label_name, names)))
         elif path.name.lower() == "classes.txt" or path.suffix.lower() in (".names", ".labels"):
-            return dict(enumerate(filter(None, map(label_name, _text(path).splitlines()))))
+            return dict(enumerate(filter(None, map(label_name, read_text(path).splitlines()))))
     return {}
 
 
 def read_yolo(path: Path, image: Path, names: Mapping[int, str]) -> Example:
     """Rows of a class and a box or polygon, as shares of the image's width and height."""
     size = image_size(image)
-    lines = [line.partition("#")[0].strip(" \t,;") for line in _text(path).splitlines()]
+    lines = [line.partition("#")[0].strip(" \t,;") for line in read_text(path).splitlines()]
     rows = [(number, line) for number, line in enumerate(lines, 1) if line]
     if len(rows) > 1 and not re.search(r"\d[.,]\d", rows[0][1]) and rows[0][1][0].isalpha():
         rows = rows[1:]  # a heading
@@ -115,45 +121,51 @@ def read_voc(path: Path, image: Path) -> Example:
     return Example(image, tuple(labels), tuple(boxes))
 
 
-def read_table(path: Path, images: Sequence[Path]) -> list[Example] | None:
+def read_csv(path: Path, images: Sequence[Path]) -> list[Example] | None:
     """A row for each box, or for each image without one. None if the table is something else."""
-    lines = _text(path).splitlines()
-    top = next((i for i, line in enumerate(lines) if "xmin" in _column_name(line)), None)
-    if top is None:
+    text = read_text(path)
+    table = read_table(path, text, _COLUMNS, lambda names: "xmin" in names)
+    if table is None:
         return None
-    rows = csv.reader(
-        lines[top:], delimiter=max(",;\t|", key=lines[top].count), skipinitialspace=True
-    )
-    header = [_COLUMN_NAMES.get(name, name) for name in map(_column_name, next(rows))]
-    if missing := [name for name in ("file", "label", *_EDGES) if name not in header]:
+    if missing := [name for name in ("file", "label", *_EDGES) if name not in table]:
         raise UserError(f"{path} has no column named {' or '.join(missing)}.")
     by_name = defaultdict(list)
     for image in images:
         by_name[image.name.casefold()].append(image)
 
-    found: dict[Path, Example] = {}
-    for number, cells in enumerate(rows, top + 2):
-        row = defaultdict(str, zip(header, map(str.strip, cells), strict=False))
-        if not any(row.values()) or cells[0].startswith("#"):
-            continue
-        where, written = f"{path}, line {number}", PureWindowsPath(row["file"])
-        image = path.parent / written.as_posix()
-        if not image.is_file():
-            named = by_name[written.name.casefold()]
-            if len(named) != 1:
-                raise UserError(f"{where}: {len(named)} images are named {row['file']!r}, not one.")
-            (image,) = named
-        side = row["side"].lower()
+    def images_named(cell: str) -> list[Path]:
+        written = PureWindowsPath(cell)
+        beside = path.parent / written.as_posix()
+        return [beside] if beside.is_file() else by_name[written.name.casefold()]
+
+    # The table reader takes a file name that stands alone on its row for a note.
+    alone = (PureWindowsPath(line.strip(' \t",;|')).name for line in text.splitlines())
+    lone = (named[0] for name in alone if len(named := by_name[name.casefold()]) == 1)
+    found = {image: Example(image) for image in lone}
+    corners = np.column_stack([table.numbers(edge) for edge in _EDGES])
+    for row, cell in enumerate(table.cells["file"]):
+        if len(named := images_named(cell)) != 1:
+            raise table.mistake("file", row, f"is the name of {len(named)} images, not of one.")
+        image, side = named[0], table.cells["side"][row].lower() if "side" in table else ""
         if side and side not in _SIDES:
-            raise UserError(f"{where}: the side is {side!r}. Write port, starboard or nothing.")
-        before = found.setdefault(image, Example(image, side=_SIDES.get(side)))
-        if any(row[edge] for edge in _EDGES):
-            if not row["label"]:
-                raise UserError(f"{where} has a box but no label.")
-            box = _box([_number(row[edge], where) for edge in _EDGES], image_size(image), where)
-            labels = (*before.labels, label_name(row["label"]))
-            found[image] = Example(image, labels, (*before.boxes, box), before.side)
-    return list(found.values())
+            raise table.mistake("side", row, "is not port, starboard or empty.")
+        example = replace(found.get(image, Example(image)), side=_SIDES.get(side))
+        if not np.isnan(corners[row]).all():
+            where, label = f"{path}, line {table.lines[row]}", table.cells["label"][row]
+            if not label or np.isnan(corners[row]).any():
+                raise UserError(f"{where}: a box needs a label and all of {', '.join(_EDGES)}.")
+            box = _box(corners[row].tolist(), image_size(image), where)
+            labels = (*example.labels, label_name(label))
+            example = replace(example, labels=labels, boxes=(*example.boxes, box))
+        found[image] = example
+    return [found[image] for image in sorted(found)]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode_text(path, path.read_bytes())
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Check the path.") from error
 
 
 def _class_name(field: str, names: Mapping[int, str], where: str) -> str:
@@ -182,14 +194,3 @@ def _number(text: str, where: str) -> float:
     except ValueError:
         pass
     raise UserError(f"{where}: {text[:40]!r} is not a number.")
-
-
-def _column_name(text: str) -> str:
-    return re.sub(r"[\s_-]", "", text.lower())
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise UserError(f"{path} cannot be read as text ({error}). Save it as UTF-8.") from error

@@ -11,7 +11,7 @@ import msgspec
 from ...schemas.errors import UserError
 from ...schemas.images import IMAGE_SUFFIXES, visible_files
 from ...schemas.settings import read_config
-from .boxfiles import Example, label_name, read_class_names, read_table, read_voc, read_yolo
+from .boxfiles import Example, label_name, read_class_names, read_csv, read_voc, read_yolo
 
 BACKGROUND = "background"
 BACKGROUND_NAMES = frozenset(
@@ -53,7 +53,7 @@ def read_labelled(place: Path, rename: Mapping[str, str] | None = None) -> Label
         raise UserError(f"{place} does not exist. Give a folder of labelled images or chips.")
     folder = place if place.is_dir() else place.parent
     if place.suffix.lower() == ".csv" and place.is_file():
-        examples = read_table(place, visible_files(folder))
+        examples = read_csv(place, visible_files(folder))
         if examples is None:
             raise UserError(f"{place} needs the columns file, label, xmin, ymin, xmax and ymax.")
         data = Labelled(place, "images", examples)
@@ -104,7 +104,7 @@ def _read_folder(folder: Path, names_file: Path | None) -> Labelled:
         examples = [read.get(image) or Example(image) for image in images]
         return Labelled(folder, "images", examples, notes=notes)
 
-    tables = [read_table(path, images) for path in files if path.suffix.lower() == ".csv"]
+    tables = [read_csv(path, images) for path in files if path.suffix.lower() == ".csv"]
     if examples := [example for table in tables for example in table or ()]:
         return Labelled(folder, "images", examples)
     return _read_class_folders(folder, images)

@@ -1,0 +1,104 @@
+"""Turning windows into feature vectors with a pretrained network."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+
+from ..dense import feature_model
+from ..detector import open_session
+from .graphs import PIXELS, Graph, up_to
+
+BUNDLED = "bundled"
+Progress = Callable[[str, int, int], None]  # what is being done, how much is done, of how much
+
+_INPUT_PX = 160
+_BLUR_PX = 1.5  # speckle otherwise outweighs shape in features that were trained on photographs
+# For each of the bundled network's maps: bell-shaped pools, as (offset in range, width), in
+# windows. Three side by side keep the order of highlight and shadow, which one mean would lose.
+_POOLS = (
+    ("stride16", 16, ((0, 0.08),)),
+    ("stride16", 16, ((-0.2, 0.11), (0, 0.11), (0.2, 0.11))),
+    ("stride32", 32, ((0, 0.2),)),
+)
+_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Backbone:
+    model: onnx.ModelProto  # square windows of any side to [n, features]
+    input_px: int
+    blocks: tuple[int, ...]  # where the vector splits into parts that should count equally
+    views: int  # how many varied copies of a window are worth their time
+
+
+def load_backbone(name: str = BUNDLED, weights: Path | None = None) -> Backbone:
+    if name == BUNDLED:
+        return _bundled()
+    from .networks import export, pretrained
+
+    network = pretrained(name, weights=weights)
+    return Backbone(export(network), network.input_px, (), views=1)
+
+
+def mirror_averaged(backbone: Backbone, sided: bool) -> onnx.ModelProto:
+    """Features averaged over mirrors along the track, and across it too if the side is unknown."""
+    graph, stack = Graph("mirror"), PIXELS
+    axes = (2,) if sided else (2, 3)
+    for axis in axes:
+        mirrored = graph.add("Slice", stack, [-1], [-(2**31)], [axis], [-1])
+        stack = graph.add("Concat", stack, mirrored, axis=0)
+    (features,) = graph.include(backbone.model, stack)
+    shape = graph.add("Concat", [2 ** len(axes), -1], graph.add("Shape", features, start=1), axis=0)
+    return graph.model(
+        graph.add("ReduceMean", graph.add("Reshape", features, shape), [0], keepdims=0)
+    )
+
+
+def describe(
+    model: onnx.ModelProto,
+    windows: Sequence[np.ndarray],
+    threads: int = 1,
+    progress: Progress | None = None,
+) -> np.ndarray:
+    session = open_session(model.SerializeToString(), threads)
+    parts = []
+    for at in range(0, len(windows), _BATCH):
+        batch = np.array(windows[at : at + _BATCH], np.float32)
+        parts.append(session.run(None, {PIXELS: batch[:, None]})[0])
+        if progress:
+            progress("Describing windows", at + len(batch), len(windows))
+    return np.concatenate(parts)
+
+
+def _bundled() -> Backbone:
+    graph = Graph("bundled")
+    x = graph.add("Resize", PIXELS, "", "", [_INPUT_PX] * 2, axes=[2, 3], mode="linear")
+    bell = cv2.getGaussianKernel(9, _BLUR_PX)
+    x = graph.add("Pad", x, [0, 0, 4, 4] * 2, mode="reflect")
+    for shape in ((1, 1, 9, 1), (1, 1, 1, 9)):
+        x = graph.add("Conv", x, bell.reshape(shape))
+    # Each window gets the mean and contrast of a photograph, whatever the sonar's gain.
+    x = graph.add("InstanceNormalization", x, [50.0], [115.0], epsilon=25.0)
+
+    names = list(dict.fromkeys(name for name, _, _ in _POOLS))
+    trunk = up_to(feature_model(), names)
+    maps = dict(zip(names, graph.include(trunk, x), strict=True))
+    channels = {out.name: out.type.tensor_type.shape.dim[1].dim_value for out in trunk.graph.output}
+    parts, sizes = [], []
+    for name, stride, pools in _POOLS:
+        place = np.arange(_INPUT_PX // stride) * stride / _INPUT_PX - 0.5
+        squares = [place[:, None] ** 2 + (place - offset) ** 2 for offset, _ in pools]
+        weights = np.stack(
+            [np.exp(-d / (2 * w * w)).ravel() for d, (_, w) in zip(squares, pools, strict=True)], 1
+        )
+        pooled = graph.add(
+            "MatMul", graph.add("Reshape", maps[name], [0, 0, -1]), weights / weights.sum(0)
+        )
+        parts.append(graph.add("Flatten", pooled))
+        sizes.append(channels[name] * len(pools))
+    model = graph.model(graph.add("Concat", *parts, axis=1))
+    return Backbone(model, _INPUT_PX, tuple(np.cumsum(sizes)[:-1].tolist()), views=6)
