@@ -14,6 +14,7 @@ import numpy as np
 from .bed import Bed
 from .scene import Thing
 
+_BEAM_BANDS = 6  # of range, each with one beam width
 _LEAST_CLEARANCE = 0.02  # of the altitude; anything taller casts a shadow without end
 
 
@@ -170,11 +171,11 @@ def stamp_all(power: np.ndarray, marks: list[Imprint]) -> None:
 
 def spread_beam(power: np.ndarray, near_rows: float, far_rows: float) -> np.ndarray:
     """Blurs along the track by a beam whose half-power width grows from column 0 to the last."""
-    near, far = (
-        cv2.GaussianBlur(power, (1, 2 * int(width) + 3), 0, sigmaY=max(width / 2.355, 0.1))
-        for width in (near_rows, far_rows)
+    bands = np.array_split(power, min(_BEAM_BANDS, power.shape[1]), axis=1)
+    widths = near_rows + (far_rows - near_rows) * (np.arange(len(bands)) + 0.5) / len(bands)
+    return np.hstack(
+        [
+            cv2.GaussianBlur(band, (1, 2 * int(width) + 3), 0, sigmaY=max(width / 2.355, 0.1))
+            for band, width in zip(bands, widths, strict=True)
+        ]
     )
-    far -= near
-    far *= np.linspace(0, 1, power.shape[1], dtype=np.float32)
-    far += near
-    return far
