@@ -85,6 +85,17 @@ class Review(msgspec.Struct, frozen=True, kw_only=True):
     time_us: int = 0
 
 
+class Line(msgspec.Struct, frozen=True, kw_only=True):
+    """A straight line for the transducer to follow."""
+
+    start: tuple[float, float]  # longitude, latitude
+    end: tuple[float, float]
+    heading_deg: float
+    length_m: float
+    gain_m2: float = 0.0  # the unsearched ground that it would cover
+    contact_id: str | None = None  # the contact that it would take a second look at
+
+
 @dataclass(frozen=True)
 class SurveyMap:
     passes: list[Pass]

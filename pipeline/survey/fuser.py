@@ -126,12 +126,12 @@ class Fuser:
     def _rebuild(self, version: int, reviews: list[Review]) -> None:
         """Reads the evidence twice, so that only one pass of it is in memory at a time."""
         store, settings, labels = self.store, self._settings, self._labels
-        runs = chain(store.evidence(), settings)
+        runs = chain(store.evidence())
         alignment = align((outline(run, settings, labels) for run in runs), settings)
         for table in ("map_passes", "map_pieces", "map_reach", "map_stale"):
             store.db.execute(f"DELETE FROM {table}")
         survey = Survey(settings, labels)
-        for run in chain(store.evidence(), settings):
+        for run in chain(store.evidence()):
             shift = alignment.shifts[run.id]
             pieces = place(run, shift, settings)
             looks = bin_looks(pieces, settings, labels)

@@ -20,7 +20,6 @@ from ...transforms.fusion.passes import (
     End,
     Run,
     chain,
-    known_layback_m,
 )
 from ...transforms.fusion.placing import MAX_AVERAGED, Shift, Sighting, place
 from ...transforms.sonar.windows import BLOCK_US
@@ -112,14 +111,12 @@ class LivePasses:
     def _runs(self, vessel: str, windows: range) -> list[Run]:
         evidence = list(self._store.evidence(vessel, windows))
         paths = self._paths(vessel, windows.start, evidence)
-        return list(chain(evidence, self._settings, self._tips(vessel, windows.start), paths))
+        return list(chain(evidence, self._tips(vessel, windows.start), paths))
 
     def _paths(self, vessel: str, window: int, evidence: list[Evidence]) -> list[Track]:
         """Enough of the boat's earlier path to find a towed fish, even at a crawl."""
         found_m = self._layback_m(vessel, window)
-        known = (
-            known_layback_m(self._settings, s.layback_m) for e in evidence for s in e.stretches
-        )
+        known = (s.layback_m for e in evidence for s in e.stretches)
         longest_m = max((found_m if metres is None else metres for metres in known), default=0)
         if longest_m <= 0:
             return []

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from pyproj import Geod
-
 from swathmap.schemas.cards import Label, ModelCard, Scale
 from swathmap.schemas.evidence import Detection, Evidence, Stretch, Swath, Track
 

@@ -38,7 +38,7 @@ def fuse(
     reviews: Iterable[Review] = (),
 ) -> SurveyMap:
     labels = Labels(settings, card)
-    runs = join_passes(evidence, settings)
+    runs = join_passes(evidence)
     alignment = align((outline(run, settings, labels) for run in runs), settings)
     survey = Survey(settings, labels)
     for run in runs:
@@ -48,9 +48,9 @@ def fuse(
     return survey.to_map(list(reviews), alignment.notes)
 
 
-def join_passes(evidence: Iterable[Evidence], settings: Settings) -> list[Run]:
+def join_passes(evidence: Iterable[Evidence]) -> list[Run]:
     """The passes in evidence of any order, repeats and older versions included."""
-    return list(chain(newest(evidence), settings))
+    return list(chain(newest(evidence)))
 
 
 def fuse_contacts(

@@ -9,7 +9,7 @@ from ...schemas.settings import Settings
 from . import earth
 from .arrays import among, distinct, starts, unpack
 from .labels import Labels
-from .passes import Run, known_layback_m
+from .passes import Run
 from .placing import Shift, place
 from .seams import points_of, suppress
 from .strips import STRIP, sample
@@ -69,7 +69,7 @@ def outline(run: Run, settings: Settings, labels: Labels) -> Outline:
     marks = np.zeros(len(found), MARK)
     marks["point"] = points_of(sightings)
     marks["cell"] = earth.cells_at(marks["point"], GROUND_RESOLUTION)
-    if all(known_layback_m(settings, leg.stretch.layback_m) is None for leg in run.legs):
+    if all(leg.stretch.layback_m is None for leg in run.legs):
         marks["tow"] = earth.unit([d.heading_deg - d.crab_deg for d in found])
     marks["variance_m2"] = [s.own_m**2 for s in sightings]
     marks["confidence"] = confidence = np.array([d.confidence for d in found])

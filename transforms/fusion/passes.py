@@ -10,7 +10,6 @@ import msgspec
 from msgspec.structs import replace
 
 from ...schemas.evidence import Detection, Evidence, Stretch, Track
-from ...schemas.settings import Settings
 
 MAX_GAP_US = 10_000_000  # a line that goes on after a shorter dropout is still one pass
 MAX_SWING_DEG = 60.0  # between any two headings of a pass
@@ -49,11 +48,6 @@ class Run(msgspec.Struct, frozen=True):
     lead_in: list[tuple[float, float]]  # the boat's earlier positions, latest first
 
 
-def known_layback_m(settings: Settings, recorded_m: float | None) -> float | None:
-    """Logs hold zero where nobody entered a layback, so zero counts as unrecorded."""
-    return (recorded_m or None) if settings.layback_m is None else settings.layback_m
-
-
 def newest(evidence: Iterable[Evidence]) -> list[Evidence]:
     """The fullest version of each window, by vessel and time, without its images."""
     facts = [found.split_images()[0] for found in evidence]
@@ -71,7 +65,6 @@ def newest(evidence: Iterable[Evidence]) -> list[Evidence]:
 
 def chain(
     evidence: Iterable[Evidence],
-    settings: Settings,
     ends: Sequence[End] = (),
     paths: Sequence[Track] = (),
 ) -> Iterator[Run]:
@@ -89,7 +82,7 @@ def chain(
                 stretch, end = _link(vessel, stretch, tips.values())
                 tips[end.pass_id] = end
                 if end.pass_id not in runs:
-                    length_m = known_layback_m(settings, stretch.layback_m)
+                    length_m = stretch.layback_m
                     length_m = MAX_FOUND_LAYBACK_M if length_m is None else length_m
                     lead_in = _lead_in(stretch.track, recent, 1.2 * length_m + 10 * (length_m > 0))
                     runs[end.pass_id] = Run(end.pass_id, vessel, [], lead_in)

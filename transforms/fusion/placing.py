@@ -11,7 +11,7 @@ from ...schemas.evidence import Detection, Swath, Track
 from ...schemas.maps import Pass
 from ...schemas.settings import Settings
 from . import earth
-from .passes import Run, known_layback_m, pass_number
+from .passes import Run, pass_number
 from .strips import STEPS, STRIP
 from .tracks import join_tracks
 
@@ -56,7 +56,7 @@ def place(run: Run, shift: Shift, settings: Settings) -> list[Piece]:
     tracks = [leg.stretch.track for leg in run.legs]
     counts = [len(track.time_us) for track in tracks]
     bounds = np.cumsum([0, *counts]).tolist()
-    known = (known_layback_m(settings, leg.stretch.layback_m) for leg in run.legs)
+    known = (leg.stretch.layback_m for leg in run.legs)
     laybacks = [shift.layback_m if metres is None else metres for metres in known]
     time_us = np.array([t for track in tracks for t in track.time_us])
     latitude, longitude, heading = (
