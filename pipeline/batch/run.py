@@ -1,6 +1,6 @@
 """`process` on this machine: from recordings to a finished survey folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -30,15 +30,18 @@ def process_recordings(
     vessel: str | None = None,
     workers: int | None = None,
     beam_args: Sequence[str] = (),
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """Adds recordings to a survey, new or old, and returns its summary.
 
     Files that cannot be read are listed under `failed`. If none can be, nothing is written.
+    `meanwhile` runs while they are being indexed.
     """
     check_writable(out)
     paths = find_recordings([_pings_in(given) for given in inputs])
     with ThreadPoolExecutor(4) as beside:
         indexing = beside.map(lambda path: index_recording(path, settings), paths)
+        meanwhile()
         card = load_detector(settings.model).card
         indexed = list(indexing)
     sources = [found for found in indexed if isinstance(found, Source)]

@@ -70,10 +70,20 @@ def process(
             summary = process_on_runner(paths, out, settings, beam_args, vessel)
         else:
             from ..batch.run import process_recordings
+            from ..startup import load_local_beam
 
-            options.check_beam_options(beam_args)
+            def prepare() -> None:
+                load_local_beam()
+                options.check_beam_options(beam_args)
+
             summary = process_recordings(
-                paths, Path(out), settings, vessel=vessel, workers=workers, beam_args=beam_args
+                paths,
+                Path(out),
+                settings,
+                vessel=vessel,
+                workers=workers,
+                beam_args=beam_args,
+                meanwhile=prepare,
             )
 
     from ..survey.summary import describe

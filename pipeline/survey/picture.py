@@ -24,7 +24,7 @@ UNSEARCHED = (232, 230, 225)
 
 _MAP_PX, _PANEL_PX, _EDGE_PX = 1000, 400, 50
 _MIN_CELL_PX = 4
-_LISTED, _MARKED = 8, 30
+_LISTED, _MARKED = 8, 12
 _INK, _MUTED, _PAPER = (25, 28, 33), (95, 99, 106), (255, 255, 255)
 
 ToPixels = Callable[[np.ndarray, np.ndarray], np.ndarray]

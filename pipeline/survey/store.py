@@ -19,6 +19,7 @@ from ...schemas.evidence import Evidence
 from ...schemas.inputs import Input
 from ...schemas.maps import Review
 from ...schemas.settings import Settings
+from ...transforms.fusion.labels import Labels
 
 FORMAT_VERSION = 1
 STORE_NAME = "survey.db"
@@ -44,6 +45,7 @@ T = TypeVar("T")
 def writing(folder: Path, settings: Settings, card: ModelCard) -> Iterator["Store"]:
     """Makes a survey folder or resumes one, as its only writer."""
     check_writable(folder)
+    Labels(settings, card)  # refuses a target that the model lacks, before anything is written
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / _LOCK_NAME).acquire(timeout=0)

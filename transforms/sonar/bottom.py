@@ -45,7 +45,7 @@ def find_bottom(
         if not known.any():
             return Bottom(logged, known)
         return Bottom(np.interp(rows, rows[known], logged[known]), np.zeros_like(known))
-    seen = np.interp(rows, rows[clear], steady[clear] * bin_m)
+    seen = np.interp(rows, rows[clear], (steady[clear] + 0.5) * bin_m)
     agrees = np.abs(logged - seen) <= 1.5 * bin_m + 0.06 * seen
     altitude = np.where(agrees, logged, seen)
     smooth = cv2.blur(altitude[:, None], (1, 5), borderType=cv2.BORDER_REPLICATE)[:, 0]

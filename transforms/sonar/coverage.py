@@ -10,6 +10,7 @@ from .gain import SHADOW
 from .resample import Echogram
 from .track import median
 
+QUIET = 0.65  # of open water's echo, which itself holds some: below this is only noise
 _NADIR = 0.5  # of the altitude: steeper than this, objects lay over and cast almost no shadow
 _MIN_NEAR_M = 0.4
 _CELL_BINS = 16
@@ -80,7 +81,7 @@ def seen_ground(
     if median(broad_grain[on_bed.any(axis=0)][: max(2, len(edges) // 3)]) > _GRAINY_SONAR:
         loud &= broad_grain > _SURELY_NOISE
     steady = cv2.blur(grain, (3, 1), borderType=cv2.BORDER_REPLICATE)
-    faint = (steady > _SURELY_BED) & (grain > _SURELY_NOISE / 2) & (level > 0.6 * water_level)
+    faint = (steady > _SURELY_BED) & (grain > _SURELY_NOISE / 2) & (level > QUIET * water_level)
     live = on_bed & (loud | faint) & (level > SHADOW * bed_level(edges_m[:, 1:]))
 
     paired = live[:, 1:] & live[:, :-1]  # one cell alone may be chance

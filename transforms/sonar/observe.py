@@ -68,7 +68,7 @@ def _reportable(tile: Tile, boxes: Boxes) -> Iterator[tuple[np.ndarray, float, L
         else:
             ours = knots[0] - SEAM_M <= (first + last) / 2 <= knots[-1] + SEAM_M
         # An object's own shadow ends the seen ground, so the whole stretch's reach is what counts.
-        visible = far > min(swath.near_m) / 2 and near < max(swath.far_m)
+        visible = far > min(swath.near_m) and near < max(swath.far_m)
         if ours and visible and min(swath.resolution_m) <= label.max_resolution_m:
             yield box, float(confidence), label
 

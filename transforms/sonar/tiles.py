@@ -8,7 +8,7 @@ import numpy as np
 
 from ...schemas.cards import Scale
 from ...schemas.evidence import Swath
-from .coverage import dropout_m, lost_pings_m, seen_ground, widest_gaps
+from .coverage import QUIET, dropout_m, lost_pings_m, seen_ground, widest_gaps
 from .gain import flatten, range_profile
 from .resample import Echogram, echogram, to_ground
 from .straights import Channel, Straight
@@ -66,9 +66,10 @@ def cut_channel(
 
     middle = (knots_m[1:] + knots_m[:-1]) / 2
     reach = np.minimum.reduce([channel.reach_at(x) for x in (knots_m[:-1], middle, knots_m[1:])])
-    water = straight.water_level(channel, cutter.own_rows)
     altitude = straight.altitude_at(middle)
-    seen = seen_ground(picture.source, knots_m, altitude, reach, water, cutter.bed_level)
+    seen = seen_ground(
+        picture.source, knots_m, altitude, reach, cutter.water_level, cutter.bed_level
+    )
     gaps = np.maximum(gaps, lost_pings_m(picture.source, knots_m))
     blind = (gaps > dropout_m(channel.spacing_m)) | (len(cuts) < len(useful))
     near = np.maximum(seen.near_m, picture.source.to_ground_m(cutter.start_m, altitude))
@@ -95,6 +96,7 @@ class _Cutter:
         self.straight, self.channel, self.knots_m = straight, channel, knots_m
         first, last = np.searchsorted(straight.rows_m, knots_m[[0, -1]])
         self.own_rows = np.arange(max(first - 1, 0), min(last + 1, len(straight.rows_m)))
+        self.water_level = straight.water_level(channel, self.own_rows)
         rows = channel.rows[self._pings_between(knots_m[0], knots_m[-1])]
         reach, start = (
             straight.pings[f"{channel.side}_range_m"][rows],
@@ -163,6 +165,7 @@ class _Cutter:
         altitude = self.straight.altitude_m
         alike = np.abs(altitude / altitude[self.own_rows].mean() - 1) < 0.2
         alike[self.own_rows] = True
+        unseen |= ground < QUIET * self.water_level  # as beyond a bank: it says nothing of gain
         whole = range_profile(ground, ~unseen)
         return {
             True: whole,
