@@ -27,7 +27,7 @@ def read_times(table: Table, name: str, dates: str | None = None) -> tuple[np.nd
     texts = [text.upper() for text in table.cells[name]]
     texts = [_expanded(found) if (found := _COMPACT.fullmatch(t)) else t for t in texts]
     if all(_NUMBER.fullmatch(text) for text in texts if text):
-        if dates is None:
+        if dates is None or not any(texts):
             return _counted(table.numbers(name), table.titles[name]), False
         raise table.mistake(name, 0, f"is not a time of day. {_ADVICE}")
     seconds, days = np.full(len(texts), np.nan), [""] * len(texts)
@@ -118,7 +118,7 @@ def _named_month(text: str) -> int | None:
 
     try:  # two defaults show whether the text left anything out
         days = {
-            parser.parse(text[:40], datetime(n, n, n), dayfirst=True, ignoretz=True).toordinal()
+            parser.parse(text[:40], default=datetime(n, n, n), dayfirst=True, ignoretz=True).toordinal()
             for n in (1, 3)
         }
     except (ValueError, ArithmeticError):

@@ -66,7 +66,7 @@ class StarfishRecording(FramedRecording):
     def decode(self, streams: Sequence[Records], state: State, skipped: Counter[str]) -> np.ndarray:
         (records,) = streams
         head = records.fields(_RECORD)
-        sound = _check_bytes(records) == 0
+        sound = sound_records(records)
         tally(skipped, "records with a wrong checksum", (~sound).sum())
         known = np.isin(head["type"], (_HEADING, _POSITION, _SPEED, _DEPTH, _PING, _ALTITUDE))
         tally(skipped, UNKNOWN, (sound & ~known).sum())
@@ -116,11 +116,11 @@ class StarfishRecording(FramedRecording):
         return degrees
 
 
-def _check_bytes(records: Records) -> np.ndarray:
-    """Zero for a sound record. The four bytes of 0xFF that the checksum leaves out cancel."""
+def sound_records(records: Records) -> np.ndarray:
+    """Which records match their check bytes. The four 0xFF that these leave out cancel anyway."""
     edges = np.stack([records.starts, records.starts + records.lengths - 1], axis=1).ravel()
     values = np.frombuffer(records.data, np.uint8)
-    return np.bitwise_xor.reduceat(values, edges)[::2] ^ values[edges[1::2]]
+    return np.bitwise_xor.reduceat(values, edges)[::2] == values[edges[1::2]]
 
 
 def write_logdoc(path: str | Path, batches: Iterable[pa.RecordBatch]) -> None:

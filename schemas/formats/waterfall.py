@@ -183,7 +183,7 @@ class WaterfallRecording(Recording):
         elif count == height:
             places = np.arange(count, dtype=float)
         else:
-            along = columns.get("ping", clock if timed else np.arange(count))
+            along = columns.get("ping", clock if timed else np.arange(count, dtype=float))
             along = along - np.nanmin(along, initial=np.inf)
             places = along / np.nanmax(along, initial=0) * (height - 1)
             self.note("The navigation is taken to run from the image's top row to its bottom row.")

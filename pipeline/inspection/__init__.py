@@ -1,0 +1,1 @@
+"""What is in a recording, told before a long run."""
