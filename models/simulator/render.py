@@ -14,6 +14,7 @@ import numpy as np
 from .bed import Bed
 from .scene import Thing
 
+_APART_M = 1e6  # keeps a running minimum from passing between separate parts
 _BEAM_BANDS = 6  # of range, each with one beam width
 _LEAST_CLEARANCE = 0.02  # of the altitude; anything taller casts a shadow without end
 
@@ -111,6 +112,9 @@ def imprint(thing: Thing, view: View) -> Imprint | None:
     altitude = view.altitude_m[rows, None]
     far = ground / np.maximum(1 - top / altitude, _LEAST_CLEARANCE) * (top > 0)
     near = ground / np.maximum(1 - bottom / altitude, _LEAST_CLEARANCE) - step_m
+    # The lowest ray that a round body stops touches its underside, some way behind its front.
+    parts = np.cumsum(top <= 0, axis=1) * _APART_M
+    near = np.minimum.accumulate((near + parts)[:, ::-1], axis=1)[:, ::-1] - parts
     near[:, 1:] = np.maximum(near[:, 1:], np.maximum.accumulate(far, axis=1)[:, :-1])
     lit = (top > 0) & (far > near)
     if not lit.any():

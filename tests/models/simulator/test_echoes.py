@@ -22,7 +22,7 @@ from swathmap.models.simulator import (
     simulate,
 )
 from swathmap.models.simulator.render import View, imprint
-from swathmap.models.simulator.scenarios import demo, reference
+from swathmap.models.simulator.scenarios import demo
 from swathmap.schemas.pings import column
 
 SAMPLE_M, PING_M, ALTITUDE_M = 0.03, 0.05, 2.5
@@ -68,6 +68,19 @@ def test_a_block_has_its_highlight_and_shadow_where_similar_triangles_put_them(
     assert first_m == pytest.approx(hypot(ground_m - width_m / 2, drop_m), abs=0.08)
     far_edge_m = hypot(ground_m + width_m / 2, drop_m)
     assert tip_m == pytest.approx(far_edge_m * ALTITUDE_M / drop_m, abs=0.1)
+
+
+def test_a_sphere_shades_the_bed_between_its_two_tangents():
+    sphere = Thing("sphere", 8, 0, seed=2)
+    radius_m = sphere.size_m[0] / 2
+    drop_m = ALTITUDE_M - (sphere.size_m[2] - radius_m)
+    middle, half = np.arctan2(8, drop_m), np.arcsin(radius_m / hypot(8, drop_m))
+    zero = np.zeros(1)
+    view = View(zero, zero, zero + np.pi / 2, zero + ALTITUDE_M, zero, 0, 0.01, 1500, slant=True)
+    mark = imprint(sphere, view)
+    shaded_m = (np.flatnonzero(mark.shade < 0.5) + mark.window[1].start) * 0.01
+    tangents_m = ALTITUDE_M / np.cos([middle - half, middle + half])
+    assert shaded_m[[0, -1]] == pytest.approx(tangents_m, abs=0.1)
 
 
 def test_an_object_shows_on_one_side_only():
@@ -155,13 +168,13 @@ def test_a_seed_fixes_every_sample_on_any_number_of_threads():
 
 def test_memory_does_not_grow_with_duration():
     def peak_bytes(duration_s):
-        survey = replace(reference(duration_s=duration_s), sonar=Sonar(samples=256))
-        next(simulate(survey))  # builds the shapes and fields that are kept
+        survey = survey_of(bed=Bed(), length_m=duration_s)
+        next(simulate(survey))  # builds the fields that are kept
         tracemalloc.start()
         try:
-            assert sum(map(len, simulate(survey))) == 50 * duration_s
+            assert sum(map(len, simulate(survey))) == 20 * duration_s
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    assert peak_bytes(200) < 1.6 * peak_bytes(20)
+    assert peak_bytes(200) < 1.2 * peak_bytes(50)
