@@ -3,12 +3,13 @@
 import hashlib
 import os
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,8 +58,13 @@ class _Family:
                 self.peak_bytes = max(self.peak_bytes, total)
 
 
-def measure(*command: object, env: dict[str, str] | None = None) -> Usage:
-    """Runs a command to its end. A failure raises, with what the command said."""
+def measure(
+    *command: object, env: dict[str, str] | None = None, visit: Callable[[], None] | None = None
+) -> Usage:
+    """Runs a command to its end. A failure raises, with what the command said.
+
+    A server has no end, so it is stopped when `visit` returns.
+    """
     words = [str(word) for word in command]
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
@@ -66,14 +72,22 @@ def measure(*command: object, env: dict[str, str] | None = None) -> Usage:
         family = _Family(child.pid)
         watcher = threading.Thread(target=family.watch, daemon=True)
         watcher.start()
-        _, status, used = os.wait4(child.pid, 0)
-        wall_s = time.perf_counter() - began
+        visited = None
+        try:
+            if visit:
+                visit()
+                visited = time.perf_counter()
+        finally:
+            if visit:
+                os.kill(child.pid, signal.SIGTERM)
+            _, status, used = os.wait4(child.pid, 0)
+        wall_s = (visited or time.perf_counter()) - began
         child.returncode = os.waitstatus_to_exitcode(status)
         family.ended.set()
         watcher.join()
         out.seek(0)
         errors.seek(0)
-        if child.returncode:
+        if child.returncode and not visit:
             raise RuntimeError(f"{' '.join(words)} failed:\n{errors.read()[-2000:]}")
         # A child's own high-water mark starts at its parent's, so it only tells when it is higher.
         ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
