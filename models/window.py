@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import cv2
 import msgspec
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..schemas.cards import Scale
 from .boxes import Boxes, survivors
@@ -23,10 +24,12 @@ STEP_PX = 30
 FLOOR = 0.5
 OVERLAP = 0.2
 SCREEN_WINDOW_PX = 96
+SCREEN_CELL_PX = 16  # the screen's first rating is of pixel 0, its next of pixel 16
 LAYOUT_KEY = "swathmap.window"
 
 _BATCH = 16
-_WORTH_A_CLOSER_LOOK = 0.1
+_WORTH_A_CLOSER_LOOK = 0.3
+_CLOSER_LOOKS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -64,34 +67,38 @@ class WindowDetector:
         return [self._scan(image, outputs) if image.size else Boxes.empty() for image in images]
 
     def _scan(self, image: np.ndarray, outputs: list[int]) -> Boxes:
-        side = self.layout.window_px
-        ys, xs = (centres(length, self.layout.step_px) for length in image.shape)
+        side, step = self.layout.window_px, self.layout.step_px
         framed = frame(image, side)
-        scores = np.zeros((len(ys), len(xs), len(outputs)), np.float32)
 
-        def judge(chosen: np.ndarray) -> None:
-            places = zip(*np.nonzero(chosen), strict=True)
-            if windows := [cut(framed, xs[j], ys[i], side) for i, j in places]:
-                scores[chosen] = self.classify(windows)[:, outputs]
+        def judge(places: np.ndarray) -> np.ndarray:
+            return self.classify([cut(framed, x, y, side) for x, y in places])[:, outputs]
 
-        if self._screened:
-            rating = self._screen(image, ys, xs)
-            peaks = (rating == _widen(rating)) & (rating >= self.layout.screen_bar)
-            judge(peaks)
-            judge((_widen(scores.sum(axis=2)) >= _WORTH_A_CLOSER_LOOK) & ~peaks)
-        else:
-            judge(np.ones(scores.shape[:2], bool))
-        return locate(framed, scores, ys, xs, side, self.card.floor)
+        places = self._screen(image) if self._screened else grid(image.shape, step)
+        if not len(places):
+            return Boxes.empty()
+        scores = judge(places)
+        if self._screened and (likely := scores.sum(axis=1) >= _WORTH_A_CLOSER_LOOK).any():
+            nearby = (places[likely, None] + _CLOSER_LOOKS * step // 3).reshape(-1, 2)
+            places = np.concatenate([places, nearby])
+            places = places.clip(0, np.array(image.shape[::-1]) - 1)
+            scores = np.concatenate([scores, judge(places[len(scores) :])])
+        return locate(framed, places, scores, self.layout, self.card.floor)
 
-    def _screen(self, image: np.ndarray, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
-        """The screen's rating at each window's centre."""
+    def _screen(self, image: np.ndarray) -> np.ndarray:
+        """The x and y of each peak in the screen's ratings, finer than its cells."""
         zoom = SCREEN_WINDOW_PX / self.layout.window_px
-        height, width = (max(round(length * zoom / 32), 1) * 32 for length in image.shape)
-        rating = self._run(level(resize(image, width, height))[None], screening=True)[0, 0]
-        rows = ys * rating.shape[0] / image.shape[0]
-        columns = xs * rating.shape[1] / image.shape[1]
-        grid = (axis.astype(np.float32) for axis in np.meshgrid(columns, rows))
-        return cv2.remap(rating, *grid, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        size = np.array(image.shape[::-1])
+        shrunk = np.maximum(np.rint(size * zoom), 1).astype(int)
+        # Half a cell more, so that ratings reach the far edges.
+        levelled = np.pad(level(resize(image, *shrunk)), (0, SCREEN_CELL_PX // 2), "symmetric")
+        rating = self._run(levelled[None], screening=True)[0, 0]
+        bar = np.maximum(cv2.dilate(rating, np.ones((3, 3))), self.layout.screen_bar)
+        rows, columns = np.nonzero(rating >= bar)
+        around = sliding_window_view(np.pad(rating, 1, "edge"), (3, 3))[rows, columns]
+        weights = np.exp((around - around[:, 1:2, 1:2]) / 2)
+        shifts = np.stack([weights.sum(axis=axis) @ (-1, 0, 1) for axis in (1, 2)], axis=1)
+        cells = np.stack([columns, rows], axis=1) + shifts / weights.sum(axis=(1, 2))[:, None]
+        return np.rint(cells * SCREEN_CELL_PX * size / shrunk).astype(int).clip(0, size - 1)
 
     def _run(self, images: np.ndarray, screening: bool) -> np.ndarray:
         inputs = {"pixels": images[:, None].astype(np.float32)}
@@ -109,9 +116,10 @@ def as_window(chip: np.ndarray, side: int) -> np.ndarray:
     return resize(chip, side, side)
 
 
-def centres(length: int, step: int) -> np.ndarray:
-    """Window centres out to both edges, so that an object cut by an edge is looked at too."""
-    return np.arange((length - 1) % step // 2, length, step)
+def grid(shape: tuple[int, ...], step: int) -> np.ndarray:
+    """Rows of x and y out to every edge, so that an object cut by an edge is looked at too."""
+    axes = (np.arange((length - 1) % step // 2, length, step) for length in shape[::-1])
+    return np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
 
 
 def frame(image: np.ndarray, side: int) -> np.ndarray:
@@ -125,30 +133,26 @@ def cut(framed: np.ndarray, x: int, y: int, side: int) -> np.ndarray:
 
 
 def locate(
-    framed: np.ndarray, scores: np.ndarray, ys: np.ndarray, xs: np.ndarray, side: int, floor: float
+    framed: np.ndarray, places: np.ndarray, scores: np.ndarray, layout: Layout, floor: float
 ) -> Boxes:
-    """The echo in each window that survives suppression. `scores` is [rows, columns, labels].
+    """The echo in each window that survives suppression. `scores` is [places, labels].
 
     Confidence is the sum over labels, so that doubt between two shapes never hides an object.
     """
-    confidence = scores.sum(axis=2).clip(max=1)
-    rows, columns = np.nonzero(confidence >= floor)
-    corner = np.stack([xs[columns], ys[rows]], axis=1) - side // 2
-    xyxy = np.hstack([corner, corner + side]).astype(np.float32)
-    windows = Boxes(xyxy, confidence[rows, columns], np.zeros(len(rows), np.intp))
+    side = layout.window_px
+    passed = scores.sum(axis=1) >= floor
+    places, scores = places[passed], scores[passed]
+    corners = places - side // 2
+    xyxy = np.hstack([corners, corners + side]).astype(np.float32)
+    windows = Boxes(xyxy, scores.sum(axis=1).clip(max=1), np.zeros(len(places), np.intp))
     size = np.array(framed.shape[::-1]) - 2 * (side // 2 + 1)
     bell = cv2.getGaussianKernel(side, side / 4, cv2.CV_32F)
     kept = survivors(windows, OVERLAP)
     for at in kept:
-        i, j = rows[at], columns[at]
-        near = scores[max(i - 1, 0) : i + 2, max(j - 1, 0) : j + 2]
-        windows.label[at] = near.sum(axis=(0, 1)).argmax()
-        window = cut(framed, xs[j], ys[i], side).astype(np.float32)
+        near = np.abs(places - places[at]).max(axis=1) <= layout.step_px
+        windows.label[at] = scores[near].sum(axis=0).argmax()
+        window = cut(framed, places[at, 0], places[at, 1], side).astype(np.float32)
         excess = cv2.GaussianBlur(window, (0, 0), side / 64) - np.median(window[::2, ::2])
-        echo = echo_box(excess * bell * bell.T).reshape(2, 2) + corner[at]
+        echo = echo_box(excess * bell * bell.T).reshape(2, 2) + corners[at]
         windows.xyxy[at] = echo.clip(0, size).ravel()
     return windows.take(kept)
-
-
-def _widen(values: np.ndarray) -> np.ndarray:
-    return cv2.dilate(values, np.ones((3, 3), np.uint8))

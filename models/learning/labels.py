@@ -93,7 +93,7 @@ def _read_folder(folder: Path, names_file: Path | None) -> Labelled:
         else:
             names = read_class_names([names_file] if names_file else _near(folder, beside))
             read = {image: read_yolo(labels, image, names) for image, labels in pairs.items()}
-            if not names:
+            if any("class0" in example.labels for example in read.values()) and not names:
                 notes.append("No data.yaml or classes.txt names the classes, so they are numbered.")
         if len(pairs) < len(images):
             notes.append(

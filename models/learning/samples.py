@@ -15,7 +15,7 @@ from ..boxes import intersections
 from ..simulator.noise import speckle
 from ..simulator.shapes import CLUTTER
 from ..simulator.tiles import render_tile
-from ..window import WINDOW_PX, as_window, centres, cut, frame
+from ..window import WINDOW_PX, as_window, cut, frame, grid
 from .boxfiles import Example
 from .labels import Labelled
 
@@ -159,9 +159,7 @@ def _empty_spots(example: Example, extents: Collection[int], kind: str) -> np.nd
     spots = []
     for extent in sorted(extents):
         step = max(round(BACKGROUND_STEP * extent), 1)
-        middle = np.stack(np.meshgrid(centres(width, step), centres(height, step)), -1).reshape(
-            -1, 2
-        )
+        middle = grid((height, width), step)
         for box in example.boxes:
             core = np.hstack([middle - 0.3 * extent, middle + 0.3 * extent])
             middle = middle[intersections(core, np.array([box]))[:, 0] == 0]

@@ -14,12 +14,12 @@ from sklearn.linear_model import LogisticRegression
 from ..dense import feature_model, level
 from ..detector import open_session
 from ..images import resize
-from ..window import SCREEN_WINDOW_PX
+from ..window import SCREEN_CELL_PX, SCREEN_WINDOW_PX
 from .graphs import PIXELS, Graph, up_to
 from .samples import vary
 from .svm import folds
 
-_CELLS = SCREEN_WINDOW_PX // 16  # of the feature map, across a window
+_CELLS = SCREEN_WINDOW_PX // SCREEN_CELL_PX  # of the feature map, across a window
 _SHEET = 4  # windows across one sheet
 _OBJECT_VIEWS = 800
 _SEABED = 80

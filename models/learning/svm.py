@@ -13,7 +13,7 @@ from .graphs import PIXELS, Graph
 
 FOLDS = 5
 _PENALTY = 2.0
-_FIELD_IMBALANCE = 32  # empty windows for each object, when a threshold is chosen
+_FIELD_IMBALANCE = 8  # hard empty windows for each object, when a threshold is chosen
 _THRESHOLDS = np.arange(50, 100) / 100
 
 
