@@ -22,6 +22,7 @@ from ...schemas.errors import UserError
 from ...schemas.topics import topics_of
 from ...schemas.topics.features import FEATURE_TYPES
 from ..live.notices import Problem, say
+from ..live.turns import ThreadStore
 from ..survey import mapstore
 from ..survey.store import Store
 from .clients import consumer, producer
@@ -66,7 +67,7 @@ class Publisher:
         self._wake.set()
 
     def _run(self) -> None:
-        with Store(self._folder) as store:
+        with ThreadStore(self._folder) as store:
             while not self._abandoned:
                 try:
                     client = producer(self._watch.settings, delivery_timeout_ms=35_000)
@@ -97,7 +98,8 @@ class Publisher:
             if (ending or time.monotonic() - saved_at > _EVERY_S) and saved != (
                 text := msgspec.json.encode(state)
             ):
-                store.put(published=state)
+                with store.transaction():
+                    store.put(published=state)
                 saved, saved_at = text, time.monotonic()
             if not rejections:
                 if ending:
@@ -158,7 +160,8 @@ class Publisher:
         rows = store.db.execute("SELECT * FROM rejections ORDER BY id LIMIT 1000").fetchall()
         if rows:
             send_all(client, ((self._names.rejected, *row[1:]) for row in rows), self._stalled)
-            store.db.execute("DELETE FROM rejections WHERE id <= ?", (rows[-1][0],))
+            with store.transaction():
+                store.db.execute("DELETE FROM rejections WHERE id <= ?", (rows[-1][0],))
         return len(rows)
 
     def _stalled(self) -> None:

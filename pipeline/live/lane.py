@@ -17,6 +17,7 @@ from ..survey.store import Store
 from .graph import Ends, run_graph
 from .intake import Intake
 from .notices import say
+from .turns import ThreadStore
 
 FAILED = "pings in windows that could not be mapped"
 
@@ -33,7 +34,7 @@ class Lane(threading.Thread):
 
     def run(self) -> None:
         try:
-            with Store(self._folder) as store:
+            with ThreadStore(self._folder) as store:
                 ends = Ends(self._windows, Fuser(store), lambda _: self._announce())
                 while not self._run_graph(ends, store):
                     pass

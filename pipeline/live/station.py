@@ -16,7 +16,7 @@ from ...schemas.settings import Settings
 from ...schemas.topics.status import StationStatus
 from ..survey import mapstore
 from ..survey.fuser import Fuser
-from ..survey.outputs import write_outputs
+from ..survey.outputs import write_contacts, write_outputs
 from ..survey.store import Store, writing
 from .display import displaying
 from .intake import Intake, disk_full
@@ -25,6 +25,7 @@ from .notices import say
 from .sources import Source
 from .stopping import stopping
 from .totals import Budget, Totals
+from .turns import ThreadStore
 
 if TYPE_CHECKING:
     from ..kafka.publisher import Publisher
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 STATUS_S = 1.0
 SETTLE_AFTER_S = 5.0  # with every boat silent and every window mapped
+SETTLE_A_WINDOW_S = 0.01  # more, since a boat that comes back has to wait for it
+CONTACTS_EVERY_S = 10.0
 STUCK_S = 60.0
 MAX_LANES = 4  # past this, threads mostly wait for the interpreter
 
@@ -55,8 +58,13 @@ def run_station(
     """
     card = load_detector(settings.model).card
     try:
-        with writing(out, settings, card) as store, ExitStack() as stack:
-            intake = Intake(stack.enter_context(Store(out)), source, until_idle_s)
+        with writing(out, settings, card), ExitStack() as stack:
+            store = stack.enter_context(ThreadStore(out))
+            if settings.search_area:
+                from ..survey.mapstore_plan import keep_area
+
+                keep_area(store)
+            intake = Intake(stack.enter_context(ThreadStore(out)), source, until_idle_s)
             stack.enter_context(stopping(intake.stop))
             station = _Station(store, intake)
             if metrics:
@@ -91,8 +99,8 @@ class _Station:
         self._store, self._intake, self._totals = store, intake, Totals(store)
         self._lanes: list[Lane] = []
         self._status = StationStatus(time_us=time.time_ns() // 1000, running=True, boats=[])
-        self._written = mapstore.version(store)
-        self._settling = Budget(0.05)
+        self._settled = self._listed = mapstore.version(store)
+        self._listing = Budget(0.005, CONTACTS_EVERY_S)
 
     def run(self, beam_args: Sequence[str]) -> dict[str, Any]:
         count = min(os.cpu_count() or 1, MAX_LANES)
@@ -105,7 +113,7 @@ class _Station:
                 for lane in self._lanes:
                     while lane.is_alive():
                         show(self._report(running=True))
-                        self._settle_if_idle()
+                        self._refresh_files()
                         lane.join(STATUS_S)
         except BaseException as error:
             intake.fail(error)
@@ -129,17 +137,21 @@ class _Station:
         if self.publisher:
             self.publisher.wake()
 
-    def _settle_if_idle(self) -> None:
-        quiet = time.monotonic() - self._intake.heard_at > SETTLE_AFTER_S
-        changed = mapstore.version(self._store) != self._written
-        if quiet and changed and not self._intake.open_windows and self._settling.allows:
-            with self._settling.spending():
-                self._settle()
+    def _refresh_files(self) -> None:
+        """Only the contacts while boats are sending, since the rest costs as the survey grows."""
+        version, silent_s = mapstore.version(self._store), time.monotonic() - self._intake.heard_at
+        idle = silent_s > SETTLE_AFTER_S + SETTLE_A_WINDOW_S * self._totals.windows
+        if idle and version != self._settled and not self._intake.open_windows:
+            self._settle()
+        elif version != self._listed and self._listing.allows:
+            with self._listing.spending():
+                write_contacts(self._store.folder, mapstore.read_contacts(self._store))
+            self._listed = version
 
     def _settle(self) -> dict[str, Any]:
         Fuser(self._store).settle()
         self._announce()
-        self._written = mapstore.version(self._store)
+        self._settled = self._listed = mapstore.version(self._store)
         return write_outputs(self._store, mapstore.read_map(self._store))
 
     def _report(self, *, running: bool) -> StationStatus:
@@ -163,5 +175,6 @@ class _Station:
             window_cpu_s=sum(lane.cpu_s for lane in self._lanes),
             skipped=self._store.counts(),
         )
-        self._store.put(status=self._status)
+        with self._store.transaction():
+            self._store.put(status=self._status)
         return self._status

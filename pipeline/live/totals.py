@@ -37,17 +37,18 @@ class Budget:
 class Totals:
     def __init__(self, store: Store) -> None:
         self.survey: dict[str, Any] = {}
+        self.windows = 0  # stored so far, versions since replaced included
         self.swept_m2 = defaultdict[str, float](float)
         self.contacts = Counter[str]()
-        self._store, self._seq, self._version, self._budget = store, 0, -1, Budget(0.01)
+        self._store, self._version, self._budget = store, -1, Budget(0.01)
         store.db.execute(
             "CREATE TEMP TABLE swept (vessel, window, m2, PRIMARY KEY (vessel, window))"
         )
 
     def update(self, *, now: bool = False) -> None:
         db = self._store.db
-        for seq, evidence in list(islice(self._store.evidence_since(self._seq), _MOST_WINDOWS)):
-            self._seq = seq
+        for seq, evidence in list(islice(self._store.evidence_since(self.windows), _MOST_WINDOWS)):
+            self.windows = seq
             key, area = (evidence.vessel, evidence.window), swept_m2(evidence)
             held = db.execute("SELECT total(m2) FROM swept WHERE vessel = ? AND window = ?", key)
             self.swept_m2[evidence.vessel] += area - held.fetchone()[0]

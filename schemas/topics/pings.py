@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Literal
 
 import msgspec
@@ -58,9 +59,8 @@ class JsonPing(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
                 raise ValueError(f"`{side}` has samples, so `{side}_range_m` is needed")
 
 
-_JSON = msgspec.json.Decoder(
-    JsonPing | Annotated[list[JsonPing], Meta(min_length=1, max_length=MAX_MESSAGE_PINGS)]
-)
+JsonMessage = JsonPing | Annotated[list[JsonPing], Meta(min_length=1, max_length=MAX_MESSAGE_PINGS)]
+_JSON = msgspec.json.Decoder(JsonMessage)
 
 
 def vessel_of(batch: pa.RecordBatch) -> str:
@@ -118,11 +118,13 @@ def _from_json(value: bytes, key: bytes | None) -> pa.RecordBatch:
 
 def _from_arrow(value: bytes) -> pa.RecordBatch:
     try:
-        messages = pa.ipc.MessageReader.open_stream(value)
-        schema = pa.ipc.read_schema(messages.read_next_message())
-        _check_schema(schema)
-        batches = [_read_batch(message, schema) for message in messages]
-    except (pa.ArrowException, OSError, ValueError, StopIteration, struct.error) as error:
+        reader = pa.ipc.open_stream(value)
+        _check_schema(reader.schema)
+        for message in islice(pa.ipc.MessageReader.open_stream(value), 1, None):
+            if message.type != "record batch" or _is_compressed(message.metadata.to_pybytes()):
+                raise BadMessage("invalid", "only uncompressed record batches are read")
+        batches = [_checked(batch) for batch in reader]
+    except (pa.ArrowException, OSError, ValueError, struct.error) as error:
         raise BadMessage("undecodable", f"damaged Arrow IPC: {error}") from error
     count = sum(batch.num_rows for batch in batches)
     if count > MAX_MESSAGE_PINGS:
@@ -145,14 +147,11 @@ def _check_schema(schema: pa.Schema) -> None:
         raise BadMessage("invalid", f"the columns must be {wanted}")
 
 
-def _read_batch(message: pa.ipc.Message, schema: pa.Schema) -> pa.RecordBatch:
-    if message.type != "record batch" or _is_compressed(message.metadata.to_pybytes()):
-        raise BadMessage("invalid", "only uncompressed record batches are read")
-    batch = pa.ipc.read_record_batch(message, schema).replace_schema_metadata()
+def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
     batch.validate(full=True)
     if any(array.null_count for array in batch.columns):
         raise BadMessage("invalid", "a column holds nulls; an unknown number is NaN")
-    return batch
+    return batch.replace_schema_metadata()
 
 
 def _is_compressed(header: bytes) -> bool:
