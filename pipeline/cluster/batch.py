@@ -1,0 +1,193 @@
+"""`process` on a runner. The launcher handles names only, and pings are never shuffled."""
+
+import hashlib
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+import msgspec
+from apache_beam.pvalue import AsIter, AsSingleton, TaggedOutput
+from apache_beam.transforms.window import Sessions, TimestampedValue
+from apache_beam.utils.timestamp import Timestamp
+
+from ...schemas.errors import UserError
+from ...schemas.evidence import Evidence
+from ...schemas.formats import find_recordings
+from ...schemas.inputs import Failure
+from ...schemas.settings import Settings
+from ...transforms.detection import GatherEvidence
+from ...transforms.fusion.alignment import OUTING_GAP_US
+from ...transforms.sonar.windows import BLOCK_US, PingWindow
+from ..batch.plan import SPLIT_WINDOWS, Split, plan_splits, read_split
+from ..batch.sources import Source, assign_vessels, index_recording
+from . import files, runner
+from .coders import register_records
+from .evidence import StoreEvidence, stored_between
+from .fusion import Fusion
+from .opener import BeamOpener
+from .results import Results
+from .run import INPUTS_NAME, SUMMARY_NAME, Inputs, Job, read_run
+from .stages import Item, RunOnce, connect
+
+REGION_RESOLUTION = 7  # 5 km2: a file of GeoParquet, and a key of fusion
+
+
+class _Indexed(msgspec.Struct, frozen=True):
+    source: Source | None = None
+    failure: Failure | None = None
+
+
+register_records(_Indexed, Split)
+
+
+def process_on_runner(
+    inputs: Sequence[str],
+    out: str,
+    settings: Settings,
+    beam_args: Sequence[str],
+    vessel: str | None = None,
+) -> dict[str, Any] | None:
+    """Returns the summary, or None for a job that was submitted and not waited for."""
+    options = runner.read_options(beam_args, streaming=False)
+    pipeline = runner.new_pipeline(options)
+    job, resuming = Job.prepare(out, settings), False
+    if not runner.is_dry_run(options):
+        recordings, contents = _find(inputs, settings)
+        resuming = job.claim(recordings=recordings, contents=contents, vessel=vessel)
+    if resuming and files.exists(job.path(SUMMARY_NAME)):
+        print(f"{out} already holds this run, finished.", file=sys.stderr)
+    else:
+        build_graph(pipeline, job, vessel, resuming)
+        if not runner.run(pipeline):
+            return None
+    if not files.exists(job.path(SUMMARY_NAME)):
+        raise UserError(
+            f"The job ended, but {out} has no {SUMMARY_NAME}. Give an --out that the launcher and "
+            "all workers share."
+        )
+    return msgspec.json.decode(files.read_file(job.path(SUMMARY_NAME)))
+
+
+def build_graph(pipeline: beam.Pipeline, job: Job, vessel: str | None, resuming: bool) -> None:
+    options = pipeline.options.view_as(runner.ClusterOptions)
+    span = math.ceil(options.split_seconds * 1e6 / BLOCK_US) if options.split_seconds else None
+    fusion = Fusion(job.settings, job.card, REGION_RESOLUTION, REGION_RESOLUTION)
+    results = Results(job)
+
+    start = pipeline | beam.Impulse()
+    indexed = (
+        start
+        | "ListRecordings" >> beam.FlatMap(_list, job)
+        | "SpreadRecordings" >> beam.Reshuffle()
+        | runner.InLanes(partial(beam.Map, _index, job), options.lanes, "IndexRecordings")
+    )
+    plan = start | "PlanSplits" >> beam.FlatMap(
+        _plan, AsIter(indexed), job, vessel, span or SPLIT_WINDOWS, options.partition_hours
+    ).with_outputs("partitioned", main="splits")
+    plan.splits.element_type, plan.partitioned.element_type = tuple[int, Split], bool
+    outings = (
+        plan.splits
+        | "SpreadSplits" >> beam.Reshuffle()
+        | runner.InLanes(partial(_Observe, job, resuming), options.lanes, "Observe")
+        | "ByVessel" >> beam.FlatMap(_by_vessel, AsSingleton(plan.partitioned))
+        | "IntoOutings" >> beam.WindowInto(Sessions(OUTING_GAP_US / 1e6 + 60))
+    )
+    stages = [*fusion.stages(partial(_chain_outing, fusion)), *results.stages()]
+    ends = connect(stages, outings, RunOnce)
+    totals, contacts = (ends[name] | name >> beam.Values() for name in ("Totals", "Contacts"))
+    _ = plan.partitioned | "Finish" >> beam.Map(results.finish, AsIter(totals), AsIter(contacts))
+
+
+def _find(inputs: Sequence[str], settings: Settings) -> tuple[list[str], str]:
+    """The recordings, and a digest that changes if they do."""
+    with files.reaching(", ".join(inputs)), BeamOpener() as opener:
+        recordings = sorted(map(files.absolute, find_recordings(inputs, opener)))
+        digest = hashlib.sha256()
+        for path in [*recordings, *filter(None, [settings.nav])]:
+            if (found := opener.describe(path)) is None:
+                raise UserError(f"{path}: no such file or folder. Check the path.")
+            digest.update(f"{found.size_in_bytes} {found.last_updated_in_seconds}\n".encode())
+    return recordings, digest.hexdigest()
+
+
+def _list(_: bytes, job: Job) -> Iterator[tuple[int, str]]:
+    if (run := read_run(job.folder)) is None:
+        raise UserError(f"A worker cannot see {job.folder}. Give an --out that all workers share.")
+    yield from enumerate(run.recordings)
+
+
+def _index(numbered: tuple[int, str], job: Job) -> _Indexed:
+    with BeamOpener() as opener:
+        found = index_recording(numbered[1], job.reading(), opener)
+    return _Indexed(source=found) if isinstance(found, Source) else _Indexed(failure=found)
+
+
+def _plan(
+    _: bytes,
+    indexed: Iterable[_Indexed],
+    job: Job,
+    vessel: str | None,
+    span: int,
+    partition_hours: float,
+) -> Iterator[Any]:
+    every = list(indexed)
+    sources = sorted((one.source for one in every if one.source), key=lambda s: s.input.path)
+    failed = sorted((one.failure for one in every if one.failure), key=lambda f: f.path)
+    if not sources:
+        raise UserError(" ".join(failure.message for failure in failed[:10]))
+    with BeamOpener() as opener:
+        sources = assign_vessels(sources, job.reading(), opener, vessel)
+    read = Inputs([source.input for source in sources], failed)
+    files.write_file(job.path(INPUTS_NAME), msgspec.json.encode(read))
+    recorded_us = sum(s.last_us - s.first_us for source in sources for s in source.segments)
+    yield TaggedOutput("partitioned", recorded_us >= partition_hours * 3600e6)
+    yield from enumerate(plan_splits(sources, span))
+
+
+@dataclass
+class _Observe(beam.PTransform):
+    """Numbered splits -> their evidence, without the pictures, which are stored on the spot."""
+
+    job: Job
+    resuming: bool
+
+    def expand(self, splits: beam.PCollection) -> beam.PCollection:
+        job = self.job
+        read = splits | "ReadPings" >> beam.FlatMap(_read, job, self.resuming).with_outputs(
+            "stored", main="windows"
+        )
+        read.windows.element_type, read.stored.element_type = PingWindow, Evidence
+        fresh = (
+            read.windows
+            | GatherEvidence(job.settings, job.card, job.load_detector)
+            | "StoreEvidence" >> beam.ParDo(StoreEvidence(job))
+        )
+        return (fresh, read.stored) | beam.Flatten() if self.resuming else fresh
+
+
+def _read(numbered: tuple[int, Split], job: Job, resuming: bool) -> Iterator[Any]:
+    split, done = numbered[1], set()
+    if resuming:
+        for found in stored_between(job, split.first, split.stop, {p.vessel for p in split.parts}):
+            done.add((found.vessel, found.window))
+            yield TaggedOutput("stored", found.split_images()[0])
+    with BeamOpener() as opener:
+        for window in read_split(split, job.reading(), opener):
+            if (window.vessel, window.index) not in done:
+                yield window
+
+
+def _by_vessel(evidence: Evidence, partitioned: bool) -> Iterator[tuple[str, bytes]]:
+    """A small run is fused as its survey folder is made."""
+    if partitioned:
+        keyed = (evidence.vessel, msgspec.msgpack.encode(evidence))
+        yield TimestampedValue(keyed, Timestamp(micros=evidence.first_us))
+
+
+def _chain_outing(fusion: Fusion, vessel: str, evidence: list[Evidence]) -> Iterator[Item]:
+    first = min(found.window for found in evidence)
+    return fusion.chain(f"{vessel} {first}", evidence, first)

@@ -1,0 +1,125 @@
+"""Beam's options, and starting a job with them."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options import pipeline_options as beam_options
+from apache_beam.runners.runner import PipelineState
+from apache_beam.transforms.resources import ResourceHint
+
+from ...schemas.errors import UserError
+from ..cli.options import check_beam_options
+
+
+class ClusterOptions(beam_options.PipelineOptions):
+    @classmethod
+    def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
+        add = parser.add_argument
+        add("--detach", action="store_true", help="Return once the job is submitted.")
+        add("--partition_hours", type=float, default=24, help="Partition a longer run's output.")
+        add("--split_seconds", type=float, help="The length of recording in one piece of work.")
+        add("--lanes", type=int, default=1, help="Worker processes for detection on Prism.")
+        add("--lateness_seconds", type=float, default=300, help="How long pings stay in state.")
+        add("--kafka_config", help="A file with the [kafka] table, for the workers to read.")
+
+
+def read_options(beam_args: Sequence[str], *, streaming: bool) -> beam_options.PipelineOptions:
+    check_beam_options(list(beam_args))
+    options = beam_options.PipelineOptions(list(beam_args))
+    standard = options.view_as(beam_options.StandardOptions)
+    # Beam's default runner would first try to download Prism.
+    if (standard.runner or "direct").lower() in ("direct", "directrunner"):
+        standard.runner = "FnApiRunner"
+    local = is_local(options)
+    standard.streaming = streaming and not local
+    direct = options.view_as(beam_options.DirectOptions)
+    if streaming and local and direct.direct_running_mode != "in_memory":
+        raise UserError("The local runner keeps state safely only in memory. Use another runner.")
+    ours = options.view_as(ClusterOptions)
+    for name in ("split_seconds", "lanes", "lateness_seconds"):
+        if (value := getattr(ours, name)) is not None and not value > 0:
+            raise UserError(f"--{name} must be above zero.")
+    FileSystems.set_options(options)
+    return options
+
+
+def is_local(options: beam_options.PipelineOptions) -> bool:
+    return "fnapi" in options.view_as(beam_options.StandardOptions).runner.lower()
+
+
+def is_dry_run(options: beam_options.PipelineOptions) -> bool:
+    return bool(options.view_as(beam_options.TestOptions).dry_run)
+
+
+def new_pipeline(options: beam_options.PipelineOptions) -> beam.Pipeline:
+    try:
+        return beam.Pipeline(options=options)
+    except (ValueError, ImportError) as error:
+        raise UserError(f"Beam refused its options: {error}") from error
+
+
+def run(pipeline: beam.Pipeline) -> bool:
+    """Runs a job, and says whether it was seen to its end."""
+    options = pipeline.options
+    template = options.view_as(beam_options.GoogleCloudOptions).template_location
+    waits = not (template or options.view_as(ClusterOptions).detach or is_dry_run(options))
+    try:
+        result = pipeline.run()
+        state = result.wait_until_finish() if waits else PipelineState.DONE
+    except UserError:
+        raise
+    except Exception as error:  # each runner raises its own
+        raise _failure(str(error).strip() or repr(error)) from error
+    if state not in (PipelineState.DONE, PipelineState.DRAINED):
+        raise _failure(f"it ended as {state}")
+    if not waits:
+        print("The graph was translated." if is_dry_run(options) else "Submitted.", file=sys.stderr)
+    return waits
+
+
+def _failure(cause: str) -> UserError:
+    lines = cause.splitlines()
+    # A worker's traceback names its cause last.
+    last = lines[-1] if "Traceback" in cause else cause
+    return UserError(
+        f"The job failed: {last[:1000]}\nThe runner's log has more. What was finished is kept, "
+        "and the same command goes on from there."
+    )
+
+
+class _Lane(ResourceHint):
+    urn = "swathmap:resources:lane:v1"
+
+
+ResourceHint.register_resource_hint("swathmap_lane", _Lane)
+
+
+class InLanes(beam.PTransform):
+    """Applies a step to (number, element) pairs, in as many environments as there are lanes.
+
+    Prism starts exactly one worker process for each environment. Other runners start as many as
+    they need, and take one lane.
+    """
+
+    def __init__(self, make_step: Callable[[], beam.PTransform], lanes: int, label: str) -> None:
+        super().__init__(label)
+        self.make_step, self.lanes = make_step, lanes
+
+    def expand(self, work: beam.PCollection) -> beam.PCollection:
+        if self.lanes == 1:
+            return work | self.make_step()
+        shares = work | beam.Partition(_lane_of, self.lanes)
+        done = []
+        for lane, share in enumerate(shares):
+            share.element_type = work.element_type
+            hints = {"swathmap_lane": str(lane)} if lane else {}
+            done.append(share | f"Lane{lane}" >> self.make_step().with_resource_hints(**hints))
+        return done | beam.Flatten()
+
+
+def _lane_of(numbered: tuple[int, Any], lanes: int) -> int:
+    return numbered[0] % lanes

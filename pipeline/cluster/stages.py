@@ -1,0 +1,86 @@
+"""Fusion on a cluster is a chain of stages, each a pure function of the values under one key.
+
+A batch job groups each stage's values once. A streaming job keeps them in state and passes on
+what changes. The functions are the same, and so is the answer.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import msgspec
+from apache_beam.pvalue import TaggedOutput
+
+
+class Item(NamedTuple):
+    """A value for a later stage. Its id tells it from the others that one call sends there."""
+
+    stage: str
+    key: str
+    id: str
+    value: Any
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    takes: Any  # the type of its values
+    function: Callable[[str, list[Any]], Iterable[Item]]
+    feeds: tuple[str, ...]  # items for any other stage are not wanted
+
+    def apply(self, key: str, values: Iterable[bytes]) -> Iterator[Item]:
+        """The function, from encoded values to encoded values."""
+        decode = msgspec.msgpack.Decoder(self.takes).decode
+        if decoded := [decode(value) for value in values]:
+            for stage, to, name, value in self.function(key, decoded):
+                if stage in self.feeds:
+                    yield Item(stage, to, name, msgspec.msgpack.encode(value))
+
+
+def connect(
+    stages: Sequence[Stage], first: beam.PCollection, run: Callable[[Stage], beam.PTransform]
+) -> dict[str, beam.PCollection]:
+    """Joins stages, earliest first. Returns, by name, what they send to stages not among them."""
+    waiting = defaultdict(list, {stages[0].name: [first]})
+
+    def merged(name: str) -> beam.PCollection:
+        parts = waiting.pop(name)
+        return parts[0] if len(parts) == 1 else parts | f"To{name}" >> beam.Flatten()
+
+    for stage in stages:
+        sent = merged(stage.name) | stage.name >> run(stage)
+        for name in stage.feeds:
+            waiting[name].append(sent[name])
+    return {name: merged(name) for name in list(waiting)}
+
+
+def outputs(
+    keyed: beam.PCollection, step: beam.DoFn, stage: Stage, kind: Any
+) -> dict[str, beam.PCollection]:
+    """Applies a DoFn that has a tagged output for each stage that `stage` feeds."""
+    sent = keyed | beam.ParDo(step).with_outputs(*stage.feeds)
+    for name in stage.feeds:
+        sent[name].element_type = beam.typehints.KV[str, kind]
+    return {name: sent[name] for name in stage.feeds}
+
+
+@dataclass
+class RunOnce(beam.PTransform):
+    """A stage of a batch job."""
+
+    stage: Stage
+
+    def expand(self, keyed: beam.PCollection) -> Any:
+        grouped = keyed | beam.GroupByKey() | beam.WindowInto(beam.window.GlobalWindows())
+        return outputs(grouped, _Apply(self.stage), self.stage, bytes)
+
+
+class _Apply(beam.DoFn):
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+
+    def process(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Any]:
+        for item in self.stage.apply(*group):
+            yield TaggedOutput(item.stage, (item.key, item.value))

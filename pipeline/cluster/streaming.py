@@ -1,0 +1,116 @@
+"""`stream` on a runner: a fleet's pings from Kafka, and its map back to Kafka."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import apache_beam as beam
+import msgspec
+from apache_beam.utils.timestamp import Timestamp
+
+from ...schemas.errors import UserError
+from ...schemas.evidence import Evidence
+from ...schemas.settings import Settings
+from ...transforms.detection import GatherEvidence
+from ..kafka.settings import KafkaSettings
+from ..kafka.topics import ensure_topics
+from . import files, runner
+from .broker import Broker
+from .evidence import StoreEvidence, version_name
+from .fusion import Fusion
+from .incremental import Changes, RunOnChange
+from .partitions import ReadPings
+from .publishing import Features, Publish, PublishRejections, holds_messages, withdraw_map
+from .run import Job, read_run
+from .stages import Item, Stage, connect
+from .windowing import CutWindows
+
+CELL_RESOLUTION = 10  # 150 m wide: the cells that one new window makes a worker fuse again
+REGION_RESOLUTION = 8  # 1 km wide
+SLOT_WINDOWS = 300  # half an hour of one vessel is chained into passes under one key
+LOOK_BACK_SLOTS = 2  # so a straight run is one pass for an hour at least
+
+
+def stream_on_runner(
+    kafka: KafkaSettings,
+    survey: str,
+    out: str,
+    settings: Settings,
+    beam_args: Sequence[str],
+    until_idle_s: float | None = None,
+) -> None:
+    options = runner.read_options(beam_args, streaming=True)
+    if runner.is_local(options) and until_idle_s is None:
+        raise UserError(
+            "Without a cluster's runner, nothing would be published until the end. Give --runner, "
+            "or give a folder as --out and run a shore station."
+        )
+    pipeline = runner.new_pipeline(options)
+    job = Job.prepare(out, settings)
+    broker = Broker.of(kafka, survey, options.view_as(runner.ClusterOptions).kafka_config)
+    if not runner.is_dry_run(options):
+        _claim(job, broker, kafka)
+    build_graph(pipeline, job, broker, until_idle_s)
+    print(
+        f"The map goes to the topics of {survey}, and the evidence to {out}. `swathmap serve "
+        "--kafka` shows the one, and `swathmap gather` makes a survey folder of the other.",
+        file=sys.stderr,
+    )
+    runner.run(pipeline)
+
+
+def build_graph(
+    pipeline: beam.Pipeline, job: Job, broker: Broker, until_idle_s: float | None
+) -> None:
+    options = pipeline.options.view_as(runner.ClusterOptions)
+    fusion = Fusion(job.settings, job.card, CELL_RESOLUTION, REGION_RESOLUTION, live=True)
+    stages = [*fusion.stages(partial(_chain_slot, fusion)), *Features(fusion).stages()]
+
+    def keep_up(stage: Stage) -> RunOnChange:
+        return RunOnChange(
+            stage, broker.public.retention_days * 86400 if stage is stages[0] else None
+        )
+
+    def observe() -> beam.PTransform:
+        gather = GatherEvidence(job.settings, job.card, job.load_detector)
+        return beam.Values() | gather | beam.ParDo(StoreEvidence(job, time.time()))
+
+    start = pipeline | beam.Impulse() | "WithdrawOldMap" >> beam.Map(withdraw_map, broker)
+    pings, rejected = start | ReadPings(broker, until_idle_s)
+    windows, late = pings | CutWindows(broker.topics.pings, options.lateness_seconds)
+    slots = (
+        windows
+        | runner.InLanes(observe, options.lanes, "Observe")
+        | "BySlot" >> beam.FlatMap(_by_slot)
+    )
+    changes = connect(stages, slots, keep_up)["Publish"]
+    _ = changes | "Publish" >> beam.ParDo(Publish(broker, fusion.labels.names))
+    for name, rejections in {"Rejected": rejected, "Late": late}.items():
+        _ = rejections | f"Publish{name}" >> beam.ParDo(PublishRejections(broker))
+
+
+def _claim(job: Job, broker: Broker, kafka: KafkaSettings) -> None:
+    ensure_topics(kafka, broker.survey)
+    with files.reaching(job.folder):
+        held = read_run(job.folder)
+    if not (held and held.survey == broker.survey) and holds_messages(kafka, broker.topics):
+        raise UserError(
+            f"The topics of {broker.survey} hold a map that was not made in {job.folder}, and are "
+            "left as they are. Give that map's --out, or delete its cells, contacts and detections "
+            "topics."
+        )
+    job.claim(survey=broker.survey)
+
+
+def _by_slot(
+    evidence: Evidence, now: Timestamp = beam.DoFn.TimestampParam
+) -> Iterator[tuple[str, Changes]]:
+    changes = Changes("", float(now), {version_name(evidence): msgspec.msgpack.encode(evidence)})
+    for later in range(LOOK_BACK_SLOTS + 1):
+        yield f"{evidence.window // SLOT_WINDOWS + later} {evidence.vessel}", changes
+
+
+def _chain_slot(fusion: Fusion, key: str, evidence: list[Evidence]) -> Iterator[Item]:
+    slot, _, vessel = key.partition(" ")
+    return fusion.chain(vessel, evidence, int(slot) * SLOT_WINDOWS)
