@@ -1,5 +1,6 @@
 """Reads a search area from GeoJSON, KML, KMZ or GPX, however it was drawn."""
 
+import codecs
 import io
 import json
 import re
@@ -54,7 +55,8 @@ def read_area(path: str | Path) -> shapely.MultiPolygon:
         ElementTree.ParseError,
     ) as error:
         raise UserError(
-            f"{path} cannot be read as a search area: {error}. Save it again as GeoJSON, KML or GPX."
+            f"{path} cannot be read as a search area: {error}. "
+            "Save it again as GeoJSON, KML or GPX."
         ) from error
     parts = [part for part in shapely.get_parts(shapely.union_all(shapes)) if part.area > 0]
     if not parts:
@@ -79,7 +81,7 @@ def _drawing(path: str | Path, data: bytes) -> _Drawing:
     if first in (b"{", b"["):
         _add_geojson(drawing, json.loads(data))
     elif first == b"<":
-        _add_xml(drawing, ElementTree.fromstring(data.lstrip()))
+        _add_xml(drawing, ElementTree.fromstring(data.removeprefix(codecs.BOM_UTF8).lstrip()))
     else:
         raise UserError(f"{path} is not GeoJSON, KML or GPX. Save the search area as one of those.")
     return drawing

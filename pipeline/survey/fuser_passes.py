@@ -34,6 +34,8 @@ _NEIGHBOURS = 5
 _WORTH_MOVING_M = 0.4
 _NEW_LAYBACK_M = 3.0  # a smaller change is applied to nearby passes only
 
+_MARK_STALE = "INSERT OR IGNORE INTO map_stale SELECT vessel, window FROM map_pieces"
+
 _end = msgspec.msgpack.Decoder(End).decode
 
 
@@ -47,7 +49,7 @@ class LivePasses:
         self._sightings: list[Sighting] = []
 
     def advance(self, evidence: Evidence) -> tuple[np.ndarray, list[Sighting]]:
-        """Maps a new window and some stale ones. Gives the cells and sightings that came or went."""
+        """Maps a new window and some stale ones. Gives the cells and sightings that changed."""
         vessel, window = evidence.vessel, evidence.window
         query = "SELECT 1 FROM map_stale WHERE window = ? AND vessel = ?"
         if self._db.execute(query, (window, vessel)).fetchone():
@@ -93,11 +95,13 @@ class LivePasses:
             self._sightings += [sighting for piece in pieces for sighting in piece.sightings]
         for pass_id in {row[1] for row in old} - {run.id for run in runs}:
             write_pass(self._store, pass_id, self._shift(pass_id) or Shift(), aligned=False)
-        if self._tips(vessel, windows.stop) != tips:  # what follows may now be another pass
-            db.execute(
-                f"INSERT OR IGNORE INTO map_stale SELECT vessel, window FROM map_pieces WHERE {within}",
-                (vessel, windows.stop, windows.stop + 2 * _GAP_WINDOWS),
-            )
+        if (now := self._tips(vessel, windows.stop)) != tips:  # what follows may be another pass
+            following = (vessel, windows.stop, windows.stop + _GAP_WINDOWS)
+            db.execute(f"{_MARK_STALE} WHERE {within}", following)
+            if {tip.pass_id for tip in now} != {tip.pass_id for tip in tips}:
+                passes = f"SELECT pass_id FROM map_pieces WHERE {within}"
+                query = f"{_MARK_STALE} WHERE pass_id IN ({passes}) AND window >= ?"
+                db.execute(query, (*following, windows.stop))
 
     def _tips(self, vessel: str, window: int) -> list[End]:
         """Where the passes that could go on into a window had got to."""
@@ -210,7 +214,7 @@ class LivePasses:
             (msgspec.msgpack.encode(shift), shift.frame, pass_id),
         )
         self._db.execute(
-            "INSERT OR IGNORE INTO map_stale SELECT vessel, window FROM map_pieces WHERE pass_id = ?",
+            f"{_MARK_STALE} WHERE pass_id = ?",
             (pass_id,),
         )
 

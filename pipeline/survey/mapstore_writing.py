@@ -40,7 +40,8 @@ CREATE INDEX map_pieces_by_pass ON map_pieces (pass_id, start_us);
 CREATE TABLE map_reach (region INTEGER, piece INTEGER, PRIMARY KEY (region, piece)) WITHOUT ROWID;
 CREATE TABLE map_stale (vessel TEXT, window INTEGER, PRIMARY KEY (window, vessel)) WITHOUT ROWID;
 CREATE TABLE map_cells (
-    region INTEGER PRIMARY KEY, version INTEGER NOT NULL, cells BLOB NOT NULL, versions BLOB NOT NULL
+    region INTEGER PRIMARY KEY, version INTEGER NOT NULL, cells BLOB NOT NULL,
+    versions BLOB NOT NULL
 );
 CREATE INDEX map_cells_by_version ON map_cells (version);
 CREATE TABLE map_contacts (

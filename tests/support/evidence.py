@@ -6,10 +6,14 @@ PROJ's geodesics, which share nothing with the engine's arithmetic.
 
 from dataclasses import dataclass, field
 
+import h3
 import numpy as np
+from msgspec.structs import replace
 from pyproj import Geod
 from swathmap.schemas.cards import Label, ModelCard, Scale
 from swathmap.schemas.evidence import Detection, Evidence, Stretch, Swath, Track
+from swathmap.schemas.settings import Settings
+from swathmap.transforms.fusion.fuse import fuse
 
 GEOD = Geod(ellps="WGS84")
 CARD = ModelCard(
@@ -65,6 +69,14 @@ class Voyage:
     def place_at(self, latitude, longitude):
         azimuth, _, metres = GEOD.inv(*self.origin[::-1], longitude, latitude)
         return metres * np.exp(1j * np.radians(azimuth))
+
+    def cell_places(self, cells):
+        """The centres of a table's cells."""
+        centres = (h3.cell_to_latlng(h3.int_to_str(cell)) for cell in cells["h3"].to_pylist())
+        return np.array([self.place_at(*centre) for centre in centres])
+
+    def fused(self, reviews=(), **settings):
+        return fuse(self.evidence(), Settings(**settings), CARD, reviews)
 
     def evidence(self):
         boat, line = self._seconds()
@@ -186,6 +198,23 @@ class Voyage:
                     for khz in self.frequencies
                 )
         return found
+
+
+def with_swaths(evidence, change):
+    """The evidence with `change(swath, times_s)` for each swath. Times are of its intervals."""
+
+    def changed(stretch):
+        times_s = np.array(stretch.track.time_us[:-1]) // 1_000_000 - START_S
+        return replace(stretch, swaths=[change(swath, times_s) for swath in stretch.swaths])
+
+    return [replace(e, stretches=[changed(s) for s in e.stretches]) for e in evidence]
+
+
+def crossed(length_m=60.0):
+    """Out and back on either side of the origin, and the same again across."""
+    half = length_m / 2
+    lines = [(-half - 6j, half - 6j), (half + 6j, -half + 6j)]
+    return lines + [(a * 1j, b * 1j) for a, b in lines]
 
 
 def lawn(count, length_m=100.0, spacing_m=12.0):

@@ -65,7 +65,7 @@ class Group:
         )
 
     def radius_m(self, gps_error_m: float) -> float:
-        """Holds the object 95 times in 100. It widens where frames disagree more than they should."""
+        """Holds the object 95 times in 100. It widens where frames disagree unduly."""
         spots = self.spots.values()
         scatter = sum(math.dist(s.point, self.point) ** 2 / (s.own_m2 + s.shared_m2) for s in spots)
         excess = max(1.0, (scatter + 2) / (2 * len(spots)))
@@ -119,7 +119,8 @@ def _joined(singles: list[Group]) -> list[Group]:
                 yield misfit, number, k
 
     def join(joiners: list[Group]) -> None:
-        for _, number, k in sorted(p for k, g in enumerate(joiners) for p in pairs(k, g)):
+        fits = [fit for place, group in enumerate(joiners) for fit in pairs(place, group)]
+        for _, number, k in sorted(fits):
             host, guest = groups[number], joiners[k]
             if (
                 host.sightings

@@ -81,7 +81,7 @@ def outline(run: Run, settings: Settings, labels: Labels) -> Outline:
 
 
 def overlapping(outlines: list[Outline], most: int) -> list[tuple[int, int]]:
-    """Pairs each pass with a few earlier ones, so that many passes over a spot cost no more each."""
+    """Pairs each pass with a few earlier ones, so that the cost is linear over one spot too."""
     visitors: dict[int, list[int]] = {}
     pairs = []
     for later, found in enumerate(outlines):

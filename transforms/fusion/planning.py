@@ -248,6 +248,6 @@ def _filling(
         totals[row] = 0
     lines = []
     for turn, (row, start, end, gain_m2) in enumerate(sorted(found[:most])):
-        ends = [grid * (column, row + 0.5) for column in (start, end)]
+        ends = [(grid.c + x * pixel_m, grid.f + (row + 0.5) * pixel_m) for x in (start, end)]
         lines.append(frame.line(*ends[:: -1 if turn % 2 else 1], gain_m2=round(gain_m2)))
     return lines

@@ -83,7 +83,7 @@ def abeam_us(strips: np.ndarray, rows: np.ndarray, points: np.ndarray) -> np.nda
 def _past(
     strips: np.ndarray, rows: np.ndarray, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each point as a step from its strip's origin, and how far it lies ahead of each knot's beam."""
+    """Each point as a step from its strip's origin, and how far ahead of each beam it lies."""
     origin, ahead = strips["origin"], strips["ahead"].conj()
     place = earth.steps(origin[rows], points, earth.axes(origin)[rows]).astype(np.complex64)
     knots = (strips["knot"] * ahead).real
