@@ -1,0 +1,1 @@
+"""The web map: a Starlette server and the page that it serves."""
