@@ -137,7 +137,9 @@ def repeated(seed: int = 0, passes: int = 100) -> Survey:
     survey = Survey(
         scene=Scene(), lines=lines, sonar=_SMALL_SONAR, boat=Boat(speed_mps=1.25), seed=seed
     )
-    clutter = [random_clutter(rng, *rng.uniform(-20, 20, 2), "rock") for _ in range(40)]
+    clutter = [
+        random_clutter(rng, rng.uniform(-20, 20), rng.uniform(-20, 20), "rock") for _ in range(40)
+    ]
     return _furnished(survey, [_target(rng, "body", (0, 0), 3)], clutter, Bed(seed))
 
 

@@ -158,15 +158,18 @@ class Survey:
         self, east_m: np.ndarray, north_m: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Latitudes and longitudes. The scene's plane is azimuthal equidistant at the origin."""
-        origin = (np.full(np.shape(east_m), value) for value in (self.longitude, self.latitude))
+        x, y = self._origins(len(east_m))
         azimuth = np.degrees(np.arctan2(east_m, north_m))
-        longitude, latitude, _ = _EARTH.fwd(*origin, azimuth, np.hypot(east_m, north_m))
+        longitude, latitude, _ = _EARTH.fwd(x, y, azimuth, np.hypot(east_m, north_m))
         return latitude, longitude
 
     def to_local(
         self, latitude: np.ndarray, longitude: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Metres east and north."""
-        origin = (np.full(np.shape(latitude), value) for value in (self.longitude, self.latitude))
-        azimuth, _, distance_m = _EARTH.inv(*origin, longitude, latitude)
+        x, y = self._origins(len(latitude))
+        azimuth, _, distance_m = _EARTH.inv(x, y, longitude, latitude)
         return distance_m * np.sin(np.radians(azimuth)), distance_m * np.cos(np.radians(azimuth))
+
+    def _origins(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        return np.full(count, float(self.longitude)), np.full(count, float(self.latitude))

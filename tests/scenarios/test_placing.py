@@ -150,3 +150,30 @@ def test_an_object_slid_across_a_seam_is_reported_once_and_whole(speed_mps):
     LINE.assert_found(survey_map, plates, size_share=0.13)
     assert len(survey_map.detections) == len(plates)
     assert not any(found.detection.cut for found in survey_map.detections)
+
+
+def test_a_clock_that_only_counts_whole_seconds():
+    pings = hold_fixes(LINE.steady(plates=PLATES))
+    survey_map = map_of([batch(pings, time_us=pings["time_us"] // 10**6 * 10**6)])
+    LINE.assert_found(survey_map, PLATES)
+
+
+@pytest.mark.parametrize("fix_s", [0.1, 2, 5])
+def test_other_fix_rates(fix_s):
+    pings = hold_fixes(LINE.steady(50, PLATES), every=round(20 * fix_s))
+    LINE.assert_found(map_of([batch(pings)]), PLATES)
+
+
+def test_samples_that_begin_some_way_out():
+    pings = LINE.steady(plates=PLATES)
+    sides = {side: pings[side][:, 50:] for side in ("port", "starboard")}
+    LINE.assert_found(map_of([batch(pings, start_m=1.5, **sides)]), PLATES, within_m=0.1)
+
+
+def test_sides_with_different_ranges():
+    pings, wider = (LINE.steady(plates=PLATES, range_m=range_m) for range_m in (15, 25))
+    survey_map = map_of([batch(pings, port=wider["port"], port_range_m=25)])
+    LINE.assert_found(survey_map, PLATES)
+    aside = LINE.searched(survey_map)[1]
+    assert aside.min() < -22
+    assert aside.max() < 14.8

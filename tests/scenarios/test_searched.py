@@ -2,17 +2,18 @@
 
 import tracemalloc
 
+import h3
 import numpy as np
 import pytest
-from support.plates import BED, Line, batch, hold_fixes, map_of
+from support.plates import BED, Line, batch, hold_fixes, map_of, searched_cells
 
 LINE = Line()
 REACH_M = 14.8  # on the ground, for 15 m of slant range from 2.5 m up
 CELL_M = 1.1  # a cell whose centre is nearer than this to an edge has much of itself beyond it
 
 
-def searched(*batches, **settings):
-    return LINE.searched(map_of(batches, **settings))
+def searched(*batches):
+    return LINE.searched(map_of(batches))
 
 
 def assert_gap(along_m, first_m, last_m):
@@ -206,3 +207,44 @@ def test_a_four_second_recording_is_mapped():
     LINE.assert_found(survey_map, [(4.0, 7.0)])
     along = LINE.searched(survey_map)[0]
     assert 0 < along.min() < along.max() < 8
+
+
+def test_a_position_that_steps_for_good_claims_no_ground_in_between():
+    time_s = np.arange(0, 40, 0.05)
+    pings = LINE.pings(time_s, 1.25 * time_s)
+    pings["latitude"], pings["longitude"], _ = LINE.place(1.25 * time_s + 12 * (time_s >= 20))
+    assert_gap(searched(batch(hold_fixes(pings)))[0], 26, 36)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_whatever_goes_wrong_an_object_on_searched_ground_is_found(seed):
+    rng = np.random.default_rng(seed)
+    speed_mps, altitude_m = rng.uniform((0.6, 1.5), (2.5, 5))
+    kinds = rng.choice(["dropped", "silent", "no fix", "short range"], seed % 4)
+    faults = [(str(kind), rng.random(), rng.uniform(0.5, 2.8) ** 2) for kind in kinds]
+    plates = [(2.0 + 1.7 * i, (3.0, -13.5, 8.0, -4.0, 13.5, -9.0)[i % 6]) for i in range(18)]
+    sonar = {"speed_mps": speed_mps, "altitude_m": altitude_m, "samples": 400}
+    pings = hold_fixes(LINE.steady(33, plates, **sonar))
+    kept = np.ones(len(pings["number"]), bool)
+    for fault, share, lasts_s in faults:
+        rows = slice(int(share * len(kept)), int(share * len(kept) + 20 * lasts_s))
+        if fault == "dropped":
+            kept[rows] = False
+        elif fault == "silent":
+            pings["port"][rows] = 0
+        elif fault == "no fix":
+            pings["latitude"][rows] = pings["longitude"][rows] = np.nan
+        else:
+            short = LINE.steady(33, plates, range_m=9.0, **sonar)
+            for name in ("port", "starboard", "port_range_m", "starboard_range_m"):
+                pings[name][rows] = short[name][rows]
+    survey_map = map_of([batch(pings, kept)])
+    cells, found = searched_cells(survey_map), LINE.contacts(survey_map)
+    for plate in plates:
+        latitude, longitude, _ = LINE.place(*plate)
+        if h3.latlng_to_cell(latitude[0], longitude[0], 14) in cells:
+            assert np.hypot(*(found - plate).T).min(initial=9) < 0.7, (
+                f"{plate} was missed: {faults}"
+            )
+    for contact in found:
+        assert np.hypot(*(plates - contact).T).min() < 0.9, f"nothing lies at {contact}: {faults}"

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from support.plates import map_of, searched_centres
 from swathmap.models.detector import load_detector
@@ -130,3 +131,13 @@ def test_the_way_that_samples_are_stored_does_not_change_the_map(sonar):
     maps = [map_of(simulate(survey), load_detector()) for survey in (plain, stored)]
     assert misses_m(stored, maps[1])[:, 0] == pytest.approx([0], abs=0.3)
     assert maps[1].cells.num_rows == pytest.approx(maps[0].cells.num_rows, rel=0.05)
+
+
+@pytest.mark.parametrize("factor", [0.25, 4])
+def test_a_body_is_found_just_after_the_operator_changes_the_gain(factor):
+    scene = Scene((Thing("body", 7, 2.5, 30, seed=4, strength=3),))
+    survey = Survey(scene=scene, lines=lawnmower(1, 40), sonar=SONAR, navigation=EXACT)
+    pings = pa.concat_batches(list(simulate(survey)))
+    gain = pa.array(np.where(np.arange(len(pings)) < 400, 1, factor).astype(np.float32))
+    pings = pings.set_column(pings.schema.get_field_index("starboard_gain"), "starboard_gain", gain)
+    assert misses_m(survey, map_of([pings], load_detector()))[:, 0] == pytest.approx([0], abs=0.3)

@@ -49,10 +49,13 @@ def map_of(batches, detector=None, **settings):
     return fuse(evidence, settings, detector.card)
 
 
+def searched_cells(survey_map):
+    return {h3.int_to_str(row["h3"]) for row in survey_map.cells.to_pylist() if row["searched"]}
+
+
 def searched_centres(survey_map):
     """The latitudes and longitudes of the cells that the map calls searched."""
-    cells = [row["h3"] for row in survey_map.cells.to_pylist() if row["pod"] > 0]
-    return np.array([h3.cell_to_latlng(h3.int_to_str(cell)) for cell in cells]).reshape(-1, 2).T
+    return np.array([*map(h3.cell_to_latlng, searched_cells(survey_map))]).reshape(-1, 2).T
 
 
 @dataclass(frozen=True)
