@@ -43,6 +43,7 @@ class Stretch(msgspec.Struct, frozen=True):
     altitude_m: list[float]  # at each knot
     layback_m: float | None  # as set for the run, or else as recorded; None if unknown
     swaths: list[Swath]
+    restarted: bool = False  # the ping counter began again here, so a new pass does too
 
 
 class Detection(msgspec.Struct, frozen=True, kw_only=True):

@@ -71,6 +71,7 @@ def write_geotiff(
     dtype: str = "uint8",
     nodata: float = 0,
     overviews: str = "AVERAGE",
+    palette: dict[int, tuple[int, ...]] | None = None,
 ) -> None:
     """Asks `paint` for one piece at a time, so memory does not grow with the picture."""
     import rasterio
@@ -93,6 +94,8 @@ def write_geotiff(
         with rasterio.open(
             plain, "w", "GTiff", grid.width, grid.height, 1, crs, transform, dtype, nodata, **layout
         ) as file:
+            if palette:
+                file.write_colormap(1, palette)
             for column, row, piece in _pieces(grid):
                 if (pixels := paint(piece)) is not None:
                     file.write(pixels, 1, window=Window(column, row, piece.width, piece.height))

@@ -46,6 +46,11 @@ def writing(folder: Path, settings: Settings, card: ModelCard) -> Iterator["Stor
     """Makes a survey folder or resumes one, as its only writer."""
     check_writable(folder)
     Labels(settings, card)  # refuses a target that the model lacks, before anything is written
+    area = None
+    if settings.search_area:
+        from ...schemas.areas import read_area
+
+        area = read_area(settings.search_area).wkb
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / _LOCK_NAME).acquire(timeout=0)
@@ -60,6 +65,8 @@ def writing(folder: Path, settings: Settings, card: ModelCard) -> Iterator["Stor
             _create(folder, settings, card)
         with Store(folder) as store:
             store.adopt(settings, card)
+            if area:  # kept, so that the survey needs the file no more
+                store.put(area_path=settings.search_area, area=area)
             yield store
 
 

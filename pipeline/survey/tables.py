@@ -52,16 +52,19 @@ def cell_outlines(ids: np.ndarray) -> pa.Array:
 
 
 def points_table(features: Sequence[Any], properties: type[msgspec.Struct]) -> pa.Table:
-    """A row for each GeoJSON point, with a column for each of its properties."""
+    points = [struct.pack("<BIdd", 1, 1, *feature.geometry.coordinates) for feature in features]
+    return _with_geometry(properties_table(features, properties), binary_array(points), "Point")
+
+
+def properties_table(features: Sequence[Any], properties: type[msgspec.Struct]) -> pa.Table:
+    """A row for each GeoJSON feature, with a column for each of its properties."""
     fields = inspect.type_info(properties).fields  # type: ignore[attr-defined]
     schema = pa.schema([(field.name, _arrow_type(field.type)) for field in fields])
-    table = pa.Table.from_batches([], schema)
-    if features:
-        lines = msgspec.json.Encoder().encode_lines([feature.properties for feature in features])
-        parsing = pyarrow.json.ParseOptions(explicit_schema=schema)
-        table = pyarrow.json.read_json(pa.BufferReader(lines), parse_options=parsing)
-    points = [struct.pack("<BIdd", 1, 1, *feature.geometry.coordinates) for feature in features]
-    return _with_geometry(table, binary_array(points), "Point")
+    if not features:
+        return pa.Table.from_batches([], schema)
+    lines = msgspec.json.Encoder().encode_lines([feature.properties for feature in features])
+    parsing = pyarrow.json.ParseOptions(explicit_schema=schema)
+    return pyarrow.json.read_json(pa.BufferReader(lines), parse_options=parsing)
 
 
 def _arrow_type(kind: inspect.Type) -> pa.DataType:

@@ -1,8 +1,10 @@
 """A window's pings become tiles, and every ping that the window owns is used or counted."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 
 from ...schemas.cards import ModelCard
@@ -34,9 +36,9 @@ def assemble_tiles(window: PingWindow, settings: Settings, card: ModelCard) -> T
     audible = (pings["port_count"] > 0) | (pings["starboard_count"] > 0)
     work.rejected["no usable samples"] += int((work.owned(pings) & ~audible).sum())
     if audible.any():
-        for run in split_runs(pings if audible.all() else pings.select(audible)):
+        for run, restarted in split_runs(pings if audible.all() else pings.select(audible)):
             if work.owned(run).any():
-                work.add_run(run, smooth_course(run, settings))
+                work.add_run(run, smooth_course(run, settings), restarted)
     time_us, latitude, longitude, heading = [
         list(values) for values in zip(*sorted(work.path), strict=True)
     ] or [[], [], [], []]
@@ -68,7 +70,7 @@ class _Assembly:
     def owned(self, pings: Pings) -> np.ndarray:
         return (pings["time_us"] >= self.owned_us[0]) & (pings["time_us"] < self.owned_us[1])
 
-    def add_run(self, run: Pings, course: Course | None) -> None:
+    def add_run(self, run: Pings, course: Course | None, restarted: bool) -> None:
         owned, time = self.owned(run), run["time_s"]
         if course is None:
             self.rejected["no position"] += int(owned.sum())
@@ -90,10 +92,21 @@ class _Assembly:
             rows = slice(*np.searchsorted(time, [start_s, end_s]))
             if count := int(owned[rows].sum()):
                 span = max(start_s, time[0]), min(end_s, time[-1])
-                if reason := self._add_straight(run.select(rows), course, *span):
+                begins = restarted and span[0] == time[0] >= 0
+                try:
+                    reason = self._add_straight(run.select(rows), course, *span, bool(begins))
+                except (ArithmeticError, LookupError, ValueError, cv2.error):
+                    # Else a live survey would meet these pings again at every restart.
+                    logging.getLogger(__name__).exception(
+                        "Pings near %d were not tiled", self.owned_us[0]
+                    )
+                    reason = "could not be tiled"
+                if reason:
                     self.rejected[reason] += count
 
-    def _add_straight(self, pings: Pings, course: Course, start_s: float, end_s: float) -> str:
+    def _add_straight(
+        self, pings: Pings, course: Course, start_s: float, end_s: float, restarted: bool
+    ) -> str:
         """Gives the reason if the straight's pings cannot be used."""
         own_s = np.clip([start_s, end_s], 0, _OWNED_S)
         start_m, end_m, first_m, last_m = course.along_at(np.array([start_s, end_s, *own_s]))
@@ -113,7 +126,9 @@ class _Assembly:
         owned = self.owned(pings)
         layback = pings["layback_m"][owned & np.isfinite(pings["layback_m"])]
         recorded = round(median(layback), 2) if len(layback) else None
-        self.stretches.append(Stretch(self._track(course, knots_s), altitude, recorded, swaths))
+        self.stretches.append(
+            Stretch(self._track(course, knots_s), altitude, recorded, swaths, restarted)
+        )
         self.tiles += [tile for _, tiles in cuts for tile in tiles]
         self.notes["pings with altitude from the echoes"] += _from_echoes(straight, owned)
         return "" if any(s.far_m != s.near_m for s in swaths) else "no usable echo"

@@ -50,7 +50,6 @@ def seen_ground(
     knots_m: np.ndarray,
     altitude_m: np.ndarray,
     reach_m: np.ndarray,
-    water_level: float,
     bed_level: Callable[[np.ndarray], np.ndarray],
 ) -> Coverage:
     """Where the bed answered, given each interval's altitude and shortest slant range.
@@ -65,23 +64,25 @@ def seen_ground(
     )
     near = np.maximum(_NADIR * altitude_m, _MIN_NEAR_M)
     on_bed = (edges_m[:, 1:] > near[:, None]) & (edges_m[:, 1:] > edges_m[:, :-1])
-    if len(source.echo) <= source.blurred_rows + 1 or not on_bed.any():
+    if len(source.echo) <= source.blurred_rows + 1 or on_bed.sum(axis=1).max() < 2:
         return Coverage(near, near, [])
 
     first = np.minimum(np.searchsorted(source.along_m, knots_m[:-1]), len(source.echo) - 1)
     last = np.maximum(np.searchsorted(source.along_m, knots_m[1:]), first + 1)
-    summed = cv2.integral(source.echo)[:, edges]
-    level = np.diff(summed[last] - summed[first]) / (np.diff(edges) * (last - first)[:, None])
+    integral = cv2.integral(source.echo)
+    rows = (integral[last] - integral[first]) / (last - first)[:, None]
+    level = np.diff(rows[:, edges]) / np.diff(edges)
+    water = open_water(source, rows, altitude_m)[:, None]
     grain, broad_grain = _grain(source, first, last, edges)
 
-    brightest = float(np.where(on_bed, level, 0).max(axis=1).mean())
-    margin = max(min(0.4 * water_level, 0.15 * (brightest - water_level)), 0.1 * water_level)
-    loud = level > water_level + margin
+    brightest = np.where(on_bed, level, 0).max(axis=1, keepdims=True)
+    margin = np.clip(0.15 * (brightest - water), 0.15 * water, 0.4 * water)
+    loud = level > water + margin
     # Gain that rises with range can make far noise as loud as the bed. Only grain tells them apart.
     if median(broad_grain[on_bed.any(axis=0)][: max(2, len(edges) // 3)]) > _GRAINY_SONAR:
         loud &= broad_grain > _SURELY_NOISE
     steady = cv2.blur(grain, (3, 1), borderType=cv2.BORDER_REPLICATE)
-    faint = (steady > _SURELY_BED) & (grain > _SURELY_NOISE / 2) & (level > QUIET * water_level)
+    faint = (steady > _SURELY_BED) & (grain > _SURELY_NOISE / 2) & (level > QUIET * water)
     live = on_bed & (loud | faint) & (level > SHADOW * bed_level(edges_m[:, 1:]))
 
     paired = live[:, 1:] & live[:, :-1]  # one cell alone may be chance
@@ -91,13 +92,38 @@ def seen_ground(
     return Coverage(near, far, _long_shadows(dark, edges_m) if dark.any() else [])
 
 
+def open_water(source: Echogram, summed: np.ndarray, altitude_m: np.ndarray) -> np.ndarray:
+    """The echo of the water column, which is the loudest that noise can be at that range.
+
+    `summed` has running sums across each row, from zero. Of two depths the quieter counts, since
+    the other may hold fish, wake or the pulse's ringing.
+    """
+    if source.ground_range:
+        return np.zeros(len(summed))
+    depths = (altitude_m[:, None] / source.bin_m * [0.3, 0.55, 0.8]).astype(int)
+    depths = np.minimum(depths, summed.shape[1] - 1)
+    bins = np.diff(depths)
+    levels = np.diff(np.take_along_axis(summed, depths, axis=1)) / np.maximum(bins, 1)
+    return levels.min(axis=1)
+
+
 def lost_pings_m(source: Echogram, knots_m: np.ndarray) -> np.ndarray:
-    """The way in each interval over which pings came back nearly empty, as in bubbles."""
-    level = source.echo[:, ::8].mean(axis=1)
-    lost = level < 0.3 * median(level)
+    """The way in each interval over which pings told nothing new of the bed.
+
+    They came back nearly empty, as in bubbles, or saturated, or a stalled recorder repeated one.
+    """
+    coarse = np.ascontiguousarray(source.echo[:, ::8])
+    level = coarse.mean(axis=1)
+    lost = (level < 0.3 * median(level)) | (coarse.min(axis=1) == coarse.max(axis=1))
+    repeated = (coarse[1:] == coarse[:-1]).all(axis=1)
+    if repeated.any():  # a drawing without speckle repeats too, but it has no grain
+        slope = np.diff(coarse[1:], axis=1)
+        lost[1:] |= repeated & ((slope[:, 1:] * slope[:, :-1] < 0).mean(axis=1) > 0.3)
     if not lost.any():
         return np.zeros(len(knots_m) - 1)
-    return widest_gaps(source.along_m[~lost], knots_m)
+    return (
+        np.diff(knots_m) + _MIN_GAP_M if lost.all() else widest_gaps(source.along_m[~lost], knots_m)
+    )
 
 
 def _grain(

@@ -90,7 +90,7 @@ def _samples(pings: Pings, side: Side, rows: np.ndarray) -> np.ndarray:
         parts.append(every_row[starts[0] : starts[-1] + 1 : size] if packed else every_row[starts])
     samples = np.concatenate(parts).view(dtype)
     if dtype.kind == "f":
-        return np.clip(np.nan_to_num(samples, copy=False), 0, 1e15, out=samples)
+        return np.clip(np.nan_to_num(samples, copy=False), 0, 1e10, out=samples)
     return samples
 
 

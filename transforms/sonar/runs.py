@@ -48,7 +48,9 @@ def gather(window: PingWindow) -> Pings:
     columns = {name: np.concatenate([column(b, name) for b in blocks]) for name in NUMERIC_COLUMNS}
     columns["time_s"] = (columns["time_us"] - window.owned_us[0]) / 1e6
     columns["block"] = np.repeat(np.arange(len(blocks)), [len(b) for b in blocks])
-    columns["frequency_khz"] = np.nan_to_num(columns["frequency_khz"])
+    columns["frequency_khz"] = np.where(
+        np.abs(columns["frequency_khz"]) < 1e6, columns["frequency_khz"], 0
+    )
     size, start = columns["sample_bytes"], columns["start_m"]
     readable = ((size == 1) | (size == 2) | (size == 4)) & (start >= 0)
     buffers = {}
@@ -59,16 +61,17 @@ def gather(window: PingWindow) -> Pings:
         at = np.concatenate([ends[:-1] for ends in offsets])
         count = (np.concatenate([ends[1:] for ends in offsets]) - at) // np.maximum(size, 1)
         reach, gain = columns[f"{side}_range_m"], columns[f"{side}_gain"]
-        sound = readable & (reach > start) & (reach <= MAX_RANGE_M) & (gain > 0) & (gain < np.inf)
+        sound = readable & (reach > start) & (reach <= MAX_RANGE_M) & (gain > 1e-15) & (gain < 1e7)
         columns[f"{side}_at"] = at
         columns[f"{side}_count"] = np.where(sound & (count >= MIN_SAMPLES), count, 0)
     return Pings(columns, buffers)
 
 
-def split_runs(pings: Pings) -> Iterator[Pings]:
+def split_runs(pings: Pings) -> Iterator[tuple[Pings, bool]]:
     """Splits where the counter restarts, the clock jumps or pings stop for a while.
 
     A clock that is set back lays two runs over the same seconds. Their counters tell them apart.
+    Each run comes with whether it begins a new count.
     """
     stream = (
         pings["frequency_khz"] * 4.0
@@ -93,7 +96,7 @@ def split_runs(pings: Pings) -> Iterator[Pings]:
         usual = len(streams) * (run["time_s"][-1] - run["time_s"][0]) / len(run)
         breaks = np.flatnonzero(steps > max(_MIN_GAP_S, min(3 * usual, 3.0))) + 1
         for first, last in zip([0, *breaks], [*breaks, len(run)], strict=True):
-            yield run.select(slice(first, last))
+            yield run.select(slice(first, last)), index > 0 and first == 0
 
 
 def _distinct(values: np.ndarray) -> list:

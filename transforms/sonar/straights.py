@@ -52,13 +52,6 @@ class Straight:
     def altitude_at(self, along_m: np.ndarray | float) -> np.ndarray:
         return np.interp(along_m, self.rows_m, self.altitude_m)
 
-    def water_level(self, channel: Channel, rows: np.ndarray) -> float:
-        """The echo of open water in some overview rows: the loudest that noise can be there."""
-        source = channel.overview
-        depth = int(self.altitude_m[rows].min() / source.bin_m)
-        water = source.echo[rows, depth // 4 : max(int(0.85 * depth), depth // 4 + 1)]
-        return 0.0 if source.ground_range or not water.size else float(water.mean(axis=0).min())
-
 
 def survey_straight(pings: Pings, course: Course, start_m: float, end_m: float) -> Straight:
     """Looks over the pings of one straight. Channels with too few pings are left out."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...schemas.cards import Scale
 from ...schemas.evidence import Swath
-from .coverage import QUIET, dropout_m, lost_pings_m, seen_ground, widest_gaps
+from .coverage import QUIET, dropout_m, lost_pings_m, open_water, seen_ground, widest_gaps
 from .gain import flatten, range_profile
 from .resample import Echogram, echogram, to_ground
 from .straights import Channel, Straight
@@ -60,16 +60,16 @@ def cut_channel(
     cuts = {
         s: cutter.cut(s.pixel_m, s.margin_m) for s in useful if cutter.fits(s.pixel_m, s.margin_m)
     }
-    picture_m = max(_PICTURE_M, float(resolution.min()) / 4, cutter.reach_m / 8000)
+    picture_m = max(
+        _PICTURE_M, min(float(resolution.min()) / 4, cutter.reach_m / 64), cutter.reach_m / 8000
+    )
     near_enough = (c for c in cuts.values() if 0.6 <= c.pixel_m / _PICTURE_M <= 1.25)
     picture = next(near_enough, None) or cutter.cut(picture_m, 1.0)
 
     middle = (knots_m[1:] + knots_m[:-1]) / 2
     reach = np.minimum.reduce([channel.reach_at(x) for x in (knots_m[:-1], middle, knots_m[1:])])
     altitude = straight.altitude_at(middle)
-    seen = seen_ground(
-        picture.source, knots_m, altitude, reach, cutter.water_level, cutter.bed_level
-    )
+    seen = seen_ground(picture.source, knots_m, altitude, reach, cutter.bed_level)
     gaps = np.maximum(gaps, lost_pings_m(picture.source, knots_m))
     blind = (gaps > dropout_m(channel.spacing_m)) | (len(cuts) < len(useful))
     near = np.maximum(seen.near_m, picture.source.to_ground_m(cutter.start_m, altitude))
@@ -96,7 +96,6 @@ class _Cutter:
         self.straight, self.channel, self.knots_m = straight, channel, knots_m
         first, last = np.searchsorted(straight.rows_m, knots_m[[0, -1]])
         self.own_rows = np.arange(max(first - 1, 0), min(last + 1, len(straight.rows_m)))
-        self.water_level = straight.water_level(channel, self.own_rows)
         rows = channel.rows[self._pings_between(knots_m[0], knots_m[-1])]
         reach, start = (
             straight.pings[f"{channel.side}_range_m"][rows],
@@ -161,11 +160,14 @@ class _Cutter:
 
         The beam pattern moves with altitude, so near tiles learn only from rows at their own.
         """
-        ground, unseen = self._ground(self.channel.overview, self.straight.rows_m, self._coarse_m)
+        overview = self.channel.overview
+        ground, unseen = self._ground(overview, self.straight.rows_m, self._coarse_m)
         altitude = self.straight.altitude_m
         alike = np.abs(altitude / altitude[self.own_rows].mean() - 1) < 0.2
         alike[self.own_rows] = True
-        unseen |= ground < QUIET * self.water_level  # as beyond a bank: it says nothing of gain
+        summed = np.append(0, overview.echo[self.own_rows].mean(axis=0).cumsum())[None]
+        water = open_water(overview, summed, altitude[self.own_rows].min(keepdims=True))[0]
+        unseen |= ground < QUIET * water  # as beyond a bank: it says nothing of gain
         whole = range_profile(ground, ~unseen)
         return {
             True: whole,

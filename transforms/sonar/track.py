@@ -71,6 +71,7 @@ def smooth_course(pings: Pings, settings: Settings) -> Course | None:
 
     knots = STEP_S * np.arange(time[0] // STEP_S, time[-1] // STEP_S + 2)
     point, velocity, located = _fit(knots, fix_s[keep], fixes[keep], jumps_s, noise_m)
+    located &= _near_fixes(knots, fix_s[keep], time[rows[0]], time[rows[-1]])
     course = np.unwrap(np.angle(velocity))
     compass = _compass(knots, pings, settings)
     heading = course if compass is None else compass
@@ -133,7 +134,7 @@ def _screen(time_s: np.ndarray, fixes: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def _fit(
     knots: np.ndarray, time_s: np.ndarray, fixes: np.ndarray, jumps_s: np.ndarray, noise_m: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Local straight-line fits: position, velocity, and whether fixes lie near enough to trust."""
+    """Local straight-line fits: position, velocity, and whether there were fixes to fit."""
     if len(fixes) < 2:
         return np.zeros(len(knots), complex), np.zeros(len(knots), complex), knots < -np.inf
     steps_s = np.diff(time_s)
@@ -159,13 +160,22 @@ def _fit(
     t0, t1 = (weight * fixes).sum(1), (moment * fixes).sum(1)
     point, velocity = (s2 * t0 - s1 * t1) / determinant, (s0 * t1 - s1 * t0) / determinant
 
+    return point, velocity, fitted
+
+
+def _near_fixes(knots: np.ndarray, fix_s: np.ndarray, first_s: float, last_s: float) -> np.ndarray:
+    """The knots that lie between two close fixes, given when positions begin and end.
+
+    The track runs on past the outermost fix only where the log ends before another was due.
+    """
+    interval = median(np.diff(fix_s)) if len(fix_s) > 1 else 0.0
     longest_s = min(max(4.5, 2.5 * interval), _MAX_FIX_GAP_S)
-    overhang_s = max(1.5, 1.2 * interval) + STEP_S
-    ends = np.concatenate([[-np.inf], time_s, [np.inf]])
-    after = np.searchsorted(ends, knots)
-    since, until = knots - ends[after - 1], ends[after] - knots
-    near = (since + until <= longest_s) | (np.minimum(since, until) <= min(overhang_s, longest_s))
-    return point, velocity, fitted & near
+    due_s = min(max(1.5, 1.2 * interval), longest_s)
+    before = first_s - STEP_S if len(fix_s) and fix_s[0] - first_s <= due_s else -np.inf
+    beyond = last_s + STEP_S if len(fix_s) and last_s - fix_s[-1] <= due_s else np.inf
+    ends = np.concatenate([[-np.inf, before], fix_s, [beyond, np.inf]])
+    after = np.searchsorted(ends, knots + 1e-9 * (knots <= before))
+    return ends[after] - ends[after - 1] <= longest_s
 
 
 def _compass(knots: np.ndarray, pings: Pings, settings: Settings) -> np.ndarray | None:
