@@ -5,10 +5,13 @@ reference hour, under .cache/.
 """
 
 import json
+import shutil
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, NamedTuple
 
 import typer
@@ -18,6 +21,8 @@ from .common import SHARED, Usage, median, print_table, scratch, simulated, swat
 
 PEER_PIXEL_M = 0.04
 WINDOW_STEP_PX = 30
+SHAPES = ((384, 384), (640, 384), (640, 640), (1024, 1024))
+BOATS = 50
 
 
 class Row(NamedTuple):
@@ -71,8 +76,13 @@ class Bench:
 
     @property
     def hour_name(self) -> str:
-        span = "the reference hour" if self.duration_s == 3600 else f"{self.duration_s} s of it"
-        return f"`process` of {span} (simulated)"
+        part = "" if self.duration_s == 3600 else f"{self.duration_s} s of "
+        return f"`process` of {part}the reference hour (simulated)"
+
+    @cached_property
+    def yolo_pixel_s(self) -> float:
+        """At whichever input size suits it best."""
+        return min(peers.onnx_cpu_s(peers.yolo11n(), (1, 3, h, w)) / (h * w) for h, w in SHAPES)
 
     @property
     def peer_pixels(self) -> float:
@@ -96,9 +106,7 @@ def paper(bench: Bench) -> Iterator[Row]:
 
 
 def yolo(bench: Bench) -> Iterator[Row]:
-    model, shapes = peers.yolo11n(), ((384, 384), (640, 384), (640, 640), (1024, 1024))
-    pixel_s = min(peers.onnx_cpu_s(model, (1, 3, h, w)) / (h * w) for h, w in shapes)
-    ours, theirs_s = bench.hour[0], bench.peer_pixels * pixel_s
+    ours, theirs_s = bench.hour[0], bench.peer_pixels * bench.yolo_pixel_s
     yield Row(
         bench.hour_name,
         f"{ours.cpu_s:.1f} s CPU",
@@ -120,6 +128,61 @@ def realtime(bench: Bench) -> Iterator[Row]:
         "500 times, under 600 MB",
         pace >= 500 and ours.peak_mb < 600,
     )
+
+
+def detector(bench: Bench) -> Iterator[Row]:
+    """Ours is timed from grey pixels to boxes at every scale, and YOLO's network alone."""
+    import cv2
+    import numpy as np
+
+    from swathmap.models.detector import load_detector
+    from swathmap.models.simulator.tiles import render_tile
+
+    cv2.setNumThreads(1)
+    model, times_s = load_detector(), []
+    fine_m = model.card.scales[0].pixel_m
+    image = render_tile(np.random.default_rng(0), fine_m, SHAPES[-1], ["body"] * 4).image
+    for _ in range(6):
+        began = time.thread_time()
+        for scale in model.card.scales:
+            shrink = fine_m / scale.pixel_m
+            model.scan([cv2.resize(image, None, None, shrink, shrink, cv2.INTER_AREA)], scale)
+        times_s.append(time.thread_time() - began)
+    ours_s, theirs_s = min(times_s), bench.yolo_pixel_s * image.size
+    yield Row(
+        "The bundled detector, all classes, 1024 x 1024 pixels, one thread",
+        f"{ours_s * 1e3:.1f} ms",
+        f"YOLO11n: {theirs_s * 1e3:.0f} ms",
+        f"{theirs_s / ours_s:.1f} times faster",
+        "5 times faster",
+        theirs_s >= 5 * ours_s,
+    )
+
+
+def _station() -> ModuleType:
+    if not shutil.which("java"):
+        raise peers.UnavailableError("the broker needs Java")
+    from . import station
+
+    return station
+
+
+def boats(_: Bench) -> Iterator[Row]:
+    run = _station().live(BOATS)
+    yield Row(
+        "`stream`, with the broker and the boats on the same machine",
+        f"p99 {run.p99_s:.2f} s from a tile's last ping to its cells",
+        f"{BOATS} reference boats at true speed (simulated)",
+        f"lag changed by {run.lag_growth_s:+.2f} s",
+        "lag not growing, p99 under 1 s",
+        run.p99_s < 1 and run.lag_growth_s < 0.25,
+    )
+
+
+def idle(_: Bench) -> Iterator[Row]:
+    share = _station().idle()
+    used = f"{share:.1%} of a core"
+    yield Row("`stream` with no pings arriving", used, "", used, "under 3%", share < 0.03)
 
 
 def pingmapper(bench: Bench) -> Iterator[Row]:
@@ -161,7 +224,8 @@ def startup(bench: Bench) -> Iterator[Row]:
 
 
 ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    rows.__name__: rows for rows in (paper, yolo, realtime, pingmapper, startup)
+    rows.__name__: rows
+    for rows in (paper, yolo, realtime, detector, pingmapper, boats, idle, startup)
 }
 
 
