@@ -20,8 +20,10 @@ _MISSING = frozenset(("", "-", "--", "nan", "na", "n/a", "#n/a", "null", "none")
 _UNIT = re.compile(r"[(\[]([^()\[\]]{0,40})[)\]]")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # a thousands mark, or three decimals
 _PLAIN = re.compile(r"[+-]?[\d.,]+")
-_ANGLE = re.compile(r"([NSEW+-]?)([\d.]+)(?: ([\d.]+))?(?: ([\d.]+))? ?([NSEW]?)")
-_SPELLING = str.maketrans({"\u2212": "-"} | dict.fromkeys(" '\u2019\u00a0\u202f"))
+_ANGLE = re.compile(r"([NSEW+-]?) ?([\d.]+)(?: ([\d.]+))?(?: ([\d.]+))? ?([NSEW]?)")
+_ANGLE_MARKS = re.compile(r"(?:DEG|[\s:'\"°º\u2019\u201d\u2032\u2033\ufffd])+")
+_GROUP_MARKS = str.maketrans(dict.fromkeys(" '\u2019\u00a0\u202f"))
+_TOTAL = re.compile(r"(grand )?(total|sum|average|mean):?", re.IGNORECASE)
 
 
 def decode_text(path: object, data: bytes) -> str:
@@ -69,7 +71,7 @@ class Table:
         return self._parsed(name, _angle, "is not an angle. Write it like 59.1234 or 59 07.404 N.")
 
     def number(self, text: str) -> float:
-        text = text.translate(_SPELLING)
+        text = _signed(text).translate(_GROUP_MARKS)
         return float(text.replace("." if self._decimal == "," else ",", "").replace(",", "."))
 
     @cached_property
@@ -103,7 +105,7 @@ def read_table(
     """The wanted columns, or None if no line near the top names `enough` of them.
 
     `columns` gives each name's titles as `column_key` spells them, the most trusted first.
-    Empty rows, comments, repeated headers and lone notes under the table are left out.
+    Empty rows, comments, repeated headers and notes or totals under the table are left out.
     """
     lines = io.StringIO(text, newline=None)
     try:
@@ -144,7 +146,8 @@ def _body(
         cells = [cell.strip() for cell in row] + [""] * (width - len(row))
         wanted = [cells[place] for place in places.values()]
         note = sum(map(bool, cells)) <= 1 < len(places) and not _PLAIN.match(cells[0])
-        if note or not any(wanted) or cells[0].startswith("#") or wanted == [*titles.values()]:
+        note = note or cells[0].startswith("#") or bool(_TOTAL.fullmatch(cells[0]))
+        if note or not any(wanted) or wanted == [*titles.values()]:
             continue
         if any(cells[len(header) :]):
             raise UserError(
@@ -157,15 +160,20 @@ def _body(
     return table
 
 
+def _signed(text: str) -> str:
+    """A leading minus sign, for the other ways in which spreadsheets show one."""
+    text = text.replace("\u2212", "-")
+    if text.endswith("-") or (text.startswith("(") and text.endswith(")")):
+        return "-" + text.strip("()-")
+    return text
+
+
 def _angle(text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        spelt = text.upper().replace(",", ".").replace("\u2212", "-").replace("DEG", " ")
-    found = _ANGLE.fullmatch(
-        re.sub(r"^(\D) ", r"\1", " ".join(re.findall(r"[\d.]+|[A-Z+-]", spelt)))
-    )
-    if not found:
+        spelt = _ANGLE_MARKS.sub(" ", _signed(text).upper().replace(",", ".")).strip()
+    if not (found := _ANGLE.fullmatch(spelt)):
         raise ValueError
     before, *parts, after = found.groups()
     degrees, minutes, seconds = (float(part or 0) for part in parts)

@@ -11,17 +11,14 @@ import pyarrow as pa
 
 from ..errors import UserError
 from ..pings import (
-    MAX_RANGE_M,
-    MAX_SAMPLES,
     NUMERIC_COLUMNS,
     PING_SCHEMA,
-    SAMPLE_TYPES,
     SIDES,
     column,
     ping_batch,
-    sample_buffer,
 )
-from .echoes import LATEST_US, tally
+from ..validity import drop_invalid
+from .echoes import tally
 from .framed import SEGMENT_BYTES
 from .recording import Recording, Segment, segment_of
 from .storage import opened
@@ -62,6 +59,7 @@ def _groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]
 
 class ArchiveRecording(Recording):
     format, device = "parquet", "swathmap ping archive"
+    needs_positions = False  # one file is only a slice of a survey
     _metadata: Any = None
     _latest: tuple[Segment, pa.RecordBatch] | None = None
 
@@ -117,23 +115,11 @@ class ArchiveRecording(Recording):
             except (pa.ArrowException, OSError):
                 tally(skipped, "pings in damaged row groups", max(about.num_rows, 0))
                 return ping_batch(time_us=np.zeros(0, np.int64))
-        usable = _usable(batch)
-        if not usable.all():
-            tally(skipped, "pings beyond the limits", (~usable).sum())
-            batch = batch.filter(pa.array(usable))
+        if any(array.null_count for array in batch.columns):
+            raise UserError(f"{self.path} has null values. Write NaN for an unknown number.")
+        batch, dropped = drop_invalid(batch)
+        skipped.update(dropped)
         for name, values in self.steered(column(batch, "time_us"), {}).items():
             place = PING_SCHEMA.get_field_index(name)
             batch = batch.set_column(place, name, pa.array(values, PING_SCHEMA.field(name).type))
         return batch
-
-
-def _usable(batch: pa.RecordBatch) -> np.ndarray:
-    if any(array.null_count for array in batch.columns):
-        return np.zeros(len(batch), bool)
-    time, width = column(batch, "time_us"), column(batch, "sample_bytes").astype(np.int64)
-    usable = (time >= 0) & (time <= LATEST_US) & np.isin(width, list(SAMPLE_TYPES))
-    for side in SIDES:
-        size, reach = np.diff(sample_buffer(batch, side)[0]), column(batch, f"{side}_range_m")
-        usable &= (size % np.maximum(width, 1) == 0) & (size <= MAX_SAMPLES * width)
-        usable &= (size == 0) | ((reach > column(batch, "start_m")) & (reach <= MAX_RANGE_M))
-    return usable

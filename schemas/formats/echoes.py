@@ -4,7 +4,7 @@ Limits, the pairing of sides and the meaning of zeros are settled here, once for
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from ..pings import MAX_RANGE_M, MAX_SAMPLES, ping_batch
+from ..validity import LATEST_US
 from .samples import DECODED_BYTES, side_samples
 
 PORT, STARBOARD = 0, 1
-LATEST_US = 4_102_444_800_000_000  # the year 2100
 UNKNOWN = "records of other kinds"
 OTHER_CHANNEL = "pings of channels that are not side-scan"
 MALFORMED = "pings with an impossible layout"
@@ -110,15 +110,13 @@ class Pings:
     def column(self, name: str) -> np.ndarray:
         return self.table[name][self.first]
 
-    def first_waiting_record(self) -> int | None:
+    def waiting_records(self) -> Iterator[int]:
         """Where to cut so that a side near the end can still meet a partner that is yet to come."""
-        lonely = self.first[(self.second < 0) & (self.first >= len(self.table) - _WAITING_SIDES)]
-        if not len(lonely):
-            return None
-        cut = lonely[0]
-        for _ in range(_WAITING_SIDES):
-            cut = self.first[self.second >= cut].min(initial=cut)
-        return int(self.table["record"][cut])
+        near_end = self.first >= len(self.table) - _WAITING_SIDES
+        for cut in self.first[near_end & (self.second < 0)]:
+            for _ in range(_WAITING_SIDES):
+                cut = self.first[self.second >= cut].min(initial=cut)
+            yield int(self.table["record"][cut])
 
     def navigation(self) -> dict[str, np.ndarray]:
         """Formats write zero for a position, a heading or an altitude that they do not know."""

@@ -2,16 +2,17 @@
 
 import glob
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from ..errors import UserError
-from .humminbird import beam_files, dat_file
-from .opening import HEAD_BYTES, recognise
+from .humminbird.files import main_file
+from .opening import HEAD_BYTES, UNREAD_FORMATS, open_recording, recognise
 from .storage import LOCAL, Opener, read_at, siblings, split_path
 from .waterfall import NAVIGATION_KINDS
 
 # In a folder, a file with one of these endings is reported if it cannot be read.
-_RECORDINGS = ("xtf", "jsf", "sl2", "sl3", "svlog", "logdoc", "son", "rsd")
+_RECORDINGS = ("xtf", "jsf", "sl2", "sl3", "svlog", "logdoc", "son", *UNREAD_FORMATS)
 _IMAGES = ("png", "jpg", "jpeg", "tif", "tiff", "bmp", "pgm")
 _MAX_DEPTH = 16
 
@@ -19,6 +20,7 @@ _MAX_DEPTH = 16
 def find_recordings(inputs: Sequence[str], opener: Opener = LOCAL) -> list[str]:
     """Each recording once. A file that is named outright is kept, whatever it holds."""
     found: dict[str, str] = {}
+    opener = _Remembering(opener)
     for given in map(str, inputs):
         paths = list(_expand(given, opener))
         if not paths:
@@ -26,7 +28,7 @@ def find_recordings(inputs: Sequence[str], opener: Opener = LOCAL) -> list[str]:
                 f"{given} holds no sonar recordings. Give a folder with XTF, JSF, Humminbird, "
                 "Lowrance, svlog or logdoc files in it."
             )
-        for path in (_main_file(path, opener) for path in paths):
+        for path in (main_file(path, opener) for path in paths):
             found.setdefault(path if "://" in path else str(Path(path).resolve()), path)
     return list(found.values())
 
@@ -76,8 +78,6 @@ def _is_recording(path: str, opener: Opener) -> bool:
 
 
 def _holds_pings(path: str, opener: Opener) -> bool:
-    from .opening import open_recording
-
     try:
         next(open_recording(path, opener=opener).segments(growing=True), None)
     except UserError as error:
@@ -85,8 +85,8 @@ def _holds_pings(path: str, opener: Opener) -> bool:
     return True
 
 
-def _main_file(path: str, opener: Opener) -> str:
-    """Any file of a Humminbird recording stands for its .DAT, or else for its first beam."""
-    if split_path(path)[2] not in ("son", "idx") or not (beams := beam_files(path, opener)):
-        return path
-    return dat_file(beams[0], opener) or beams[0]
+class _Remembering:
+    """Lists each folder once, since every file in it asks who its neighbours are."""
+
+    def __init__(self, opener: Opener) -> None:
+        self.open, self.list = opener.open, cache(opener.list)

@@ -92,10 +92,10 @@ class FramedRecording(Recording):
     def settled(self, streams: Sequence[Records], state: State, finals: list[bool]) -> Decoded:
         """Decodes as many records as can be without parting the two sides of a ping."""
         decoded, (records,) = self.decoded(streams, state), streams
-        waiting = None if all(finals) else decoded.pings.first_waiting_record()
-        if waiting is None or records.consumed - records.starts[waiting] > SEGMENT_BYTES // 4:
-            return decoded
-        return self.decoded([records.first(waiting)], state)
+        for cut in () if all(finals) else decoded.pings.waiting_records():
+            if cut > 0 or records.consumed < SEGMENT_BYTES // 2:  # a full segment must move on
+                return self.decoded([records.first(cut)], state)
+        return decoded
 
     def _next(self, stream: int, offset: int, growing: bool) -> tuple[Span, Records]:
         for size in (SEGMENT_BYTES // len(self.files), 2 * MAX_RECORD_BYTES):

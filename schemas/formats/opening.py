@@ -7,7 +7,9 @@ import pyarrow as pa
 from ..errors import UserError
 from ..settings import Settings
 from .archive import ArchiveRecording
-from .humminbird import HumminbirdRecording, beam_files
+from .framing import walk
+from .humminbird import HumminbirdRecording
+from .humminbird.files import beam_files
 from .jsf import JsfRecording
 from .lowrance import LowranceRecording
 from .omniscan import OmniscanRecording
@@ -27,6 +29,7 @@ FORMATS: tuple[type[Recording], ...] = (
     ArchiveRecording,
     WaterfallRecording,
 )
+UNREAD_FORMATS = {"rsd": "a Garmin log", "sdf": "a Klein log", "slg": "an old Lowrance log"}
 HEAD_BYTES = 4096
 
 _DEFAULTS = Settings()
@@ -36,22 +39,29 @@ _OTHER_FILES = {
     b"%PDF": "a PDF document",
     b"\x1f\x8b": "a gzip archive",
     b"version https://git-lfs": "a Git LFS pointer to a file that was not downloaded",
-    b"\x86\xda\xe9\xb7": "a Garmin RSD file, which cannot be read yet",
 }
 
 
 def open_recording(path: str, settings: Settings = _DEFAULTS, opener: Opener = LOCAL) -> Recording:
     """Opens a file, or the folder of one recording, reading only its header."""
     path = str(path)
-    if not split_path(path)[2] and opener.list(path):
+    try:
+        head = read_at(path, opener, 0, HEAD_BYTES)
+    except UserError:
+        if not opener.list(path):
+            raise
         return _open_folder(path, settings, opener)
-    head = read_at(path, opener, 0, HEAD_BYTES)
-    if kind := recognise(head):
-        return kind(path, settings, opener)
-    if split_path(path)[2] in ("dat", "son", "idx") and beam_files(path, opener):
+    extension = split_path(path)[2]
+    if extension in ("dat", "son", "idx") and not recognise(head) and beam_files(path, opener):
         return HumminbirdRecording(path, settings, opener)
+    if kind := recognise(head) or _recognise_midway(read_at(path, opener, 0, 1 << 18)):
+        return kind(path, settings, opener)
     if not head:
         raise UserError(f"{path} is empty. Copy it from the sonar again.")
+    if extension in UNREAD_FORMATS:
+        raise UserError(
+            f"{path} is {UNREAD_FORMATS[extension]}, which cannot be read. Export it as XTF."
+        )
     raise UserError(
         f"{path} is {_what_else(head)}. Give a side-scan recording: XTF, JSF, Humminbird DAT, "
         "Lowrance SL2 or SL3, svlog, logdoc, or a waterfall image with its navigation."
@@ -66,6 +76,15 @@ def read_pings(recording: Recording) -> Iterator[pa.RecordBatch]:
 
 def recognise(head: bytes) -> type[Recording] | None:
     return next((kind for kind in FORMATS if head and kind.recognises(head)), None)
+
+
+def _recognise_midway(data: bytes) -> type[Recording] | None:
+    """Formats with no file header can be read even if they begin in mid-record."""
+    for kind in (JsfRecording, OmniscanRecording):
+        records = walk(kind.framing, data, final=True)
+        if len(records) > 4 and 2 * records.damaged_bytes < len(data):
+            return kind
+    return None
 
 
 def _open_folder(path: str, settings: Settings, opener: Opener) -> Recording:

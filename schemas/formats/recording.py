@@ -36,6 +36,7 @@ class Recording:
 
     format = ""
     device = "unknown"
+    needs_positions = True
 
     def __init__(self, path: str, settings: Settings, opener: Opener) -> None:
         self.path, self.settings, self.opener = path, settings, opener
@@ -72,7 +73,7 @@ class Recording:
             return
         if first_us is None:
             raise UserError(self._why_empty())
-        if not fixes:
+        if self.needs_positions and not fixes:
             raise NoPositionError(self._why_lost(first_us, last_us))
 
     def note(self, text: str) -> None:

@@ -52,9 +52,13 @@ def file_size(path: str, opener: Opener) -> int:
         return file.tell()
 
 
+def file_name(path: str) -> str:
+    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
+
+
 def split_path(path: str) -> tuple[str, str, str]:
     """Folder, stem and lower-case extension. Unlike `Path`, this keeps the `//` of a URL."""
-    name = re.split(r"[/\\]", path.rstrip("/\\"))[-1]
+    name = file_name(path)
     folder = path.rstrip("/\\").removesuffix(name)
     stem, dot, extension = name.rpartition(".")
     return (folder or ".", stem, extension.lower()) if dot and stem else (folder or ".", name, "")
@@ -63,5 +67,6 @@ def split_path(path: str) -> tuple[str, str, str]:
 def siblings(path: str, opener: Opener) -> dict[str, str]:
     """Entries beside a file or folder that share its stem in any letter case, by extension."""
     folder, stem, _ = split_path(path)
-    parts = ((entry, *split_path(entry)[1:]) for entry in opener.list(folder))
+    likely = [entry for entry in opener.list(folder) if stem.lower() in entry.lower()]
+    parts = ((entry, *split_path(entry)[1:]) for entry in likely)
     return {extension: entry for entry, name, extension in parts if name.lower() == stem.lower()}

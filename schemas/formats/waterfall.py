@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from ..errors import UserError
 from ..pings import MAX_RANGE_M, MAX_SAMPLES, SIDES, column, ping_batch
-from .echoes import LATEST_US, tally
+from ..validity import LATEST_US
+from .echoes import tally
 from .framed import SEGMENT_BYTES
 from .recording import Recording, Segment, segment_of
 from .storage import opened, read_at, siblings, split_path
@@ -113,7 +114,7 @@ class WaterfallRecording(Recording):
         """Whether the water column, a dark band beside the track, has been cut out."""
         image = self._image
         depths = []
-        for rows in np.array_split(image, min(16, len(image))):
+        for rows in np.array_split(image, min(16, len(image) // 64 + 1)):
             sides = self._halves(rows[:: len(rows) // 64 + 1])
             profile = sum(
                 s.mean(axis=0)[:: -1 if side == "port" else 1] for side, s in sides.items()

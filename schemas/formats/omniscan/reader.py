@@ -181,6 +181,11 @@ class OmniscanParser:
         self._state: State = {}
         self._rest = b""
 
+    @property
+    def dated(self) -> bool:
+        """Whether the feed has said what time it is."""
+        return self._state.get("dated", False)
+
     def feed(self, data: bytes, now_us: int, final: bool = False) -> pa.RecordBatch:
         """The pings that are complete. A side may wait a few pings for its twin, until `final`.
 

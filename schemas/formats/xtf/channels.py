@@ -1,4 +1,4 @@
-"""What an XTF header says of its channels, and what only the echoes can tell."""
+"""What an XTF header says of its channels."""
 
 import numpy as np
 
@@ -17,7 +17,6 @@ CHANNEL = np.dtype(
         ("legacy_count", "i8"),
     ]
 )
-PROFILE_BINS = 64
 
 
 def describe_channels(info: np.ndarray) -> np.ndarray:
@@ -60,39 +59,3 @@ def _name_frequencies(channels: np.ndarray, stated: np.ndarray) -> None:
         twins = [slots[rank] for slots in sides if rank < len(slots)]
         name = max(float(khz[twins].max()), name + 1)
         channels["frequency_khz"][twins] = name
-
-
-def range_profile(samples: np.ndarray) -> np.ndarray:
-    """Mean log brightness against stored position, for pings of one length."""
-    mean = samples.mean(axis=0, dtype=np.float64)
-    edges = np.arange(PROFILE_BINS) * len(mean) // PROFILE_BINS
-    binned = np.add.reduceat(mean, edges) / np.diff(edges, append=len(mean))
-    return np.log(binned + 0.02 * binned.mean() + 1e-30)
-
-
-def port_runs_outward(port: np.ndarray, starboard: np.ndarray | None) -> float:
-    """Evidence from -1 to 1 that a port profile is stored near to far.
-
-    Both sides cross the same water column and fade alike, so the port profile resembles the
-    starboard one when they run the same way. A side alone has only its first bottom return: a
-    sharp rise in the near half, where the far half fades gently.
-    """
-    if np.ptp(port) < 0.2:
-        return 0.0
-    if starboard is None or np.ptp(starboard) < 0.2:
-        outward, inward = (max(_steps(p)[: PROFILE_BINS // 2].max(), 0) for p in (port, port[::-1]))
-        return float((outward - inward) / (outward + inward + 0.2))
-    alike = [
-        _likeness(p, starboard) + _likeness(_steps(p), _steps(starboard))
-        for p in (port, port[::-1])
-    ]
-    return float(np.clip((alike[0] - alike[1]) / 2, -1, 1))
-
-
-def _steps(profile: np.ndarray) -> np.ndarray:
-    return profile[2:] - profile[:-2]
-
-
-def _likeness(a: np.ndarray, b: np.ndarray) -> float:
-    a, b = a - a.mean(), b - b.mean()
-    return float(a @ b / (np.sqrt((a @ a) * (b @ b)) + 1e-12))

@@ -12,9 +12,7 @@ from ..echoes import (
     MALFORMED,
     OTHER_CHANNEL,
     PORT,
-    STARBOARD,
     UNKNOWN,
-    calendar_us,
     echoes,
     held,
     in_order,
@@ -24,16 +22,11 @@ from ..echoes import (
 from ..framed import FramedRecording, State
 from ..framing import Framing, Records, gather, marked_by
 from ..positions import beyond_degrees, to_degrees
-from ..samples import Coding, decode_run
 from ..storage import Opener, file_size, read_at
 from . import layout as xtf
-from .channels import (
-    NOT_SIDE_SCAN,
-    PROFILE_BINS,
-    describe_channels,
-    port_runs_outward,
-    range_profile,
-)
+from .channels import NOT_SIDE_SCAN, describe_channels
+from .pings import describe_sides, one_way, ping_columns
+from .probing import order_votes, recoded, sample_types
 
 _MAX_CHANNELS = 64
 _PROBES, _PROBE_BYTES = 5, 256 << 10
@@ -82,9 +75,12 @@ class XtfRecording(FramedRecording):
         with np.errstate(all="ignore"):
             state["numbering"] = self._numbering(probes, state)
             tables = [(p.data, within_limits(self._sides(p, state), Counter())) for p in probes]
-            state |= _sample_types(tables)
-            tables = [(data, _recoded(table, state)) for data, table in tables]
-            evidence = [vote for data, table in tables for vote in _order_votes(data, table)]
+            state |= sample_types(tables)
+            state["projected"] = self._projected(
+                in_order([table for _, table in tables], "time_us")
+            )
+            tables = [(data, recoded(table, state)) for data, table in tables]
+            evidence = [vote for data, table in tables for vote in order_votes(data, table)]
         if evidence and np.mean(evidence) > _CLEAR:
             state["outward"] = True
             self.note("The echoes show that port samples are stored near to far, which is unusual.")
@@ -101,21 +97,23 @@ class XtfRecording(FramedRecording):
             fix, lost = records.fields(xtf.NAVIGATION, fixes), (x == 0) & (y == 0)
             for name, values in (("x", x), ("y", y)):
                 np.copyto(values, held(fixes, fix[name], table["record"], state, name), where=lost)
-        if self.settings.nav is None and self._projected(x, y):
+        projected = self._projected(table) if state["projected"] is None else state["projected"]
+        if projected and self.settings.nav is None:
             x[(x == 0) & (y == 0)] = np.nan
             y[:], x[:] = to_degrees(x.copy(), y.copy(), self.settings.crs, self.path)
         return table
 
-    def _projected(self, x: np.ndarray, y: np.ndarray) -> bool:
-        """The header's unit is often left at its default, so the numbers decide."""
-        known = np.flatnonzero((x != 0) | (y != 0))
-        if beyond_degrees(x[known], y[known]):
+    def _projected(self, table: np.ndarray) -> bool | None:
+        """The header's unit is often left at its default, so the numbers decide if they can."""
+        points = table["longitude"] + 1j * table["latitude"]
+        points = points[np.isfinite(points) & (points != 0)]
+        points = points[np.diff(points, prepend=np.nan) != 0]
+        if not len(points) or (self._says_degrees and len(points) == 1):
+            return None
+        if beyond_degrees(points.real, points.imag):
             return True
-        if self._says_degrees:
-            return False
-        steps = np.hypot(np.diff(x[known]), np.diff(y[known]))
-        steps = steps[steps > 0]
-        return len(steps) > 2 and bool(np.median(steps) > 0.002)  # metres on a local grid
+        metre_steps = len(points) > 3 and np.median(np.abs(np.diff(points))) > 0.002
+        return bool(metre_steps and not self._says_degrees)
 
     def _numbering(self, probes: list[Records], state: State) -> str:
         """The way of counting channels under which most pings make sense."""
@@ -150,9 +148,9 @@ class XtfRecording(FramedRecording):
         which = np.flatnonzero(sonar & (records.lengths >= xtf.PING.itemsize))
         tally(skipped, MALFORMED, sonar.sum() - len(which))
         pings = records.fields(xtf.PING, which)
-        shared = _ping_columns(pings)
+        shared = ping_columns(pings)
         shared["record"] = which
-        one_way_mps = _one_way(pings["sound_mps"])
+        one_way_mps = one_way(pings["sound_mps"])
         at = records.starts[which] + xtf.PING.itemsize
         end = records.starts[which] + records.lengths[which]
         rows, tables = np.arange(len(which)), []
@@ -174,117 +172,8 @@ class XtfRecording(FramedRecording):
             table = echoes(
                 len(rows), at=begin, count=count, **{k: v[rows] for k, v in shared.items()}
             )
-            self._describe(table, head, channel, one_way_mps[rows])
+            describe_sides(table, head, channel, one_way_mps[rows], self.settings.range_m)
             table["backward"] = (channel["side"] == PORT) & (not state["outward"])
             tables.append(table if wanted.all() else table.compress(wanted))
             rows = rows[fits]
-        return _recoded(in_order(tables), state)
-
-    def _describe(
-        self, table: np.ndarray, head: np.ndarray, channel: np.ndarray, one_way_mps: np.ndarray
-    ) -> None:
-        for name in ("side", "coding", "ground_range", "frequency_khz"):
-            table[name] = channel[name]
-        delay_m, span_m = head["delay_s"] * one_way_mps, head["duration_s"] * one_way_mps
-        reach = np.where(head["slant_m"] > 0, head["slant_m"], delay_m + span_m)
-        # With a delay, some writers give the range of the last sample and others the span.
-        delayed = (delay_m > 0) & (span_m > 0)
-        spans = delayed & (np.abs(reach - span_m) < np.abs(reach - span_m - delay_m))
-        reach = np.where(spans, reach + delay_m, reach)
-        table["start_m"] = np.where((delay_m > 0) & (delay_m < reach), delay_m, 0)
-        reach = np.where(channel["ground_range"] & (head["ground_m"] > 0), head["ground_m"], reach)
-        table["range_m"] = np.where(reach > 0, reach, self.settings.range_m or np.nan)
-        weight = np.where(np.abs(head["weight"]) < 48, head["weight"], 0)
-        table["gain"] = np.ldexp(np.float32(1), -weight)
-
-
-def _one_way(sound_mps: np.ndarray) -> np.ndarray:
-    halved = np.where(sound_mps > 1000, sound_mps / 2, sound_mps)
-    return np.where((halved > 650) & (halved < 850), halved, 750)
-
-
-def _ping_columns(pings: np.ndarray) -> dict[str, np.ndarray]:
-    seconds = (pings["hour"].astype(np.int64) * 60 + pings["minute"]) * 60 + pings["second"]
-    year = pings["year"]
-    year = np.where(year < 200, year + np.where(year < 70, 2000, 1900), year)
-    ms = seconds * 1000 + pings["hundredths"].astype(np.int64) * 10
-    time_us = calendar_us(year, pings["month"], pings["day"], ms)
-    own = (pings["x"] != 0) | (pings["y"] != 0)
-    return {
-        "time_us": time_us,
-        "number": pings["number"],
-        "pulse": time_us + pings["number"],
-        "latitude": np.where(own, pings["y"], pings["ship_y"]),
-        "longitude": np.where(own, pings["x"], pings["ship_x"]),
-        "heading_deg": pings["heading_deg"],
-        "altitude_m": pings["altitude_m"],
-        "layback_m": _layback(pings, own),
-    }
-
-
-def _layback(pings: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """The layback still to be applied: none where the fish is already placed behind the ship."""
-    if not (pings["layback_m"].any() or pings["cable_m"].any()):
-        return np.full(len(pings), np.nan)
-    ship = (pings["ship_x"] != 0) | (pings["ship_y"] != 0)
-    east, north = pings["x"] - pings["ship_x"], pings["y"] - pings["ship_y"]
-    degrees = (np.abs(pings["x"]) <= 360) & (np.abs(pings["y"]) <= 90)
-    arc = np.hypot(((east + 180) % 360 - 180) * np.cos(np.radians(pings["y"])), north)
-    apart_m = np.where(ship & own, np.where(degrees, arc * 111_200, np.hypot(east, north)), 0)
-    cable_m = np.sqrt(np.square(pings["cable_m"], dtype=float) - np.square(pings["depth_m"]))
-    stated = np.abs(pings["layback_m"])
-    layback = np.where(stated > 0, stated, np.where(ship, cable_m, np.nan))
-    layback = np.where((layback > 0) & (layback < 10_000), layback, np.nan)
-    return np.where(apart_m > layback / 2, 0, layback)
-
-
-def _recoded(table: np.ndarray, state: State) -> np.ndarray:
-    coding = table["coding"]
-    if state["signed"]:
-        coding[coding == Coding.U16] = Coding.I16
-    if state["floats"]:
-        coding[coding == Coding.U32] = Coding.F32
-    return table
-
-
-def _sample_types(tables: list[tuple[bytes, np.ndarray]]) -> State:
-    """Headers often leave out that samples are signed or are floats, but the values show it."""
-
-    def stored(coding: Coding, kind: str) -> np.ndarray:
-        rows = [(data, row) for data, t in tables for row in t.compress(t["coding"] == coding)[:8]]
-        parts = [np.frombuffer(data, kind, row["count"], row["at"]) for data, row in rows]
-        values = np.concatenate([np.zeros(0, kind), *parts])
-        return values[values > 0]
-
-    short, long = stored(Coding.U16, "<u2") >> 12, stored(Coding.U32, "<u4") >> 24
-    # A waveform is as often just below zero as just above, and seldom near its extremes.
-    below, above, extreme = (np.isin(short, top).sum() for top in ([15], [0], range(5, 11)))
-    return {
-        "signed": bool(below > 0.7 * above and above > 0.7 * below and above > 10 * extreme),
-        "floats": bool(((long >= 0x30) & (long < 0x50)).sum() > 0.95 * len(long)),
-    }
-
-
-def _order_votes(data: bytes, table: np.ndarray) -> list[float]:
-    votes = []
-    for frequency in set(table["frequency_khz"].tolist()):
-        port, starboard = (
-            _profile(
-                data,
-                table.compress((table["frequency_khz"] == frequency) & (table["side"] == side)),
-            )
-            for side in (PORT, STARBOARD)
-        )
-        if port is not None:
-            votes.append(port_runs_outward(port, starboard))
-    return votes
-
-
-def _profile(data: bytes, side: np.ndarray) -> np.ndarray | None:
-    if not len(side) or side["count"][0] < PROFILE_BINS:
-        return None
-    run = side.compress((side["count"] == side["count"][0]) & (side["coding"] == side["coding"][0]))
-    run["backward"] = False
-    samples = np.empty((len(run), run["count"][0]), np.float32)
-    decode_run(data, run, samples)
-    return range_profile(samples)
+        return recoded(in_order(tables), state)
