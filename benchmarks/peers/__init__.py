@@ -17,6 +17,8 @@ FOLDER = ROOT / ".cache" / "peers"
 _SCRIPTS = Path(__file__).parent
 
 _NETWORKS = ("ultralytics==8.4.190", "timm", "onnx", "onnxscript", "onnxslim", "onnxruntime")
+_READERS = ("pyxtf==1.5.0", "sllib==0.2.3", "sonarlight==0.1.7", "pyjsf==0.0.1")
+_READERS += ("pingverter==2.1.7", "bluerobotics-ping==0.2.5")
 _PINGMAPPER = ("pingmapper==5.5.7", "geopandas", "matplotlib", "rasterio", "requests")
 _PINGMAPPER += ("scikit-image", "tqdm")
 
@@ -47,6 +49,11 @@ def networks_python() -> Path:
     return _environment(
         "networks", lambda folder: [sys.executable, "-m", "venv", folder], _NETWORKS
     )
+
+
+def readers_python() -> Path:
+    """The interpreter that has other readers of the recording formats."""
+    return _environment("readers", lambda folder: [sys.executable, "-m", "venv", folder], _READERS)
 
 
 def _with_gdal(folder: Path) -> list:

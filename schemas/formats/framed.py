@@ -64,7 +64,8 @@ class FramedRecording(Recording):
                 break
             skipped += decoded.skipped
             if len(decoded.pings):
-                locator = (spans, [len(records) for records in decoded.streams], state)
+                counts = [len(records) for records in decoded.streams]
+                locator = (spans, counts, state, len(decoded.pings))
                 time_us = decoded.pings.column("time_us")
                 segment = segment_of(time_us, decoded.navigation["latitude"], locator)
                 self._latest = segment, decoded
@@ -109,10 +110,10 @@ class FramedRecording(Recording):
     def _recall(self, segment: Segment) -> Decoded:
         if self._latest is not None and self._latest[0] is segment:
             return self._latest[1]
-        spans, counts, state = segment.locator
+        spans, counts, state, pings = segment.locator
         streams = [self.load(k, *span).first(counts[k]) for k, span in enumerate(spans)]
         decoded = self.decoded(streams, state)
-        if len(decoded.pings) != segment.pings:
+        if len(decoded.pings) != pings:
             raise UserError(f"{self.path} changed while it was being read. Run the command again.")
         return decoded
 

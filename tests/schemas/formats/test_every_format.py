@@ -269,6 +269,14 @@ def test_one_wild_time_is_dropped_but_a_second_outing_is_not(tmp_path):
     assert recording.skipped == {"sides with an impossible time": 2}
 
 
+def test_a_file_that_changes_after_indexing_is_refused(tmp_path):
+    path = write(tmp_path / "a.xtf", pings())
+    (segment,) = open_recording(str(path)).segments()
+    write(path, pings(20))
+    with pytest.raises(UserError, match="changed while"):
+        open_recording(str(path)).read(segment)
+
+
 @pytest.mark.parametrize("suffix", [".jsf", ".svlog"])
 def test_a_headerless_file_may_begin_in_mid_record(tmp_path, suffix):
     path = write(tmp_path / f"a{suffix}", pings())
