@@ -32,7 +32,7 @@ bench-wide: .venv/has-dev
 	$(BIN)/python -m benchmarks.speed_wide
 
 model: .venv/has-train
-	$(BIN)/python -m swathmap.models.recipe
+	$(BIN)/python -m swathmap.pipeline.rebuild
 
 .venv/has-uv:
 	$(PYTHON) -m venv .venv

@@ -154,7 +154,7 @@ def _write_panel(pen: ImageDraw.ImageDraw, found: SurveyMap, title: str) -> None
         status = "" if contact.status == "unreviewed" else f" ({contact.status})"
         write(y, f"{contact.rank}  {wording.label_title(contact.label)}{status}", 18)
         place = "   ".join(wording.position(contact.latitude, contact.longitude))
-        write(y + 23, place.replace("\u2032", "'"), x=20)
+        write(y + 23, place, x=20)
         write(y + 43, f"{wording.seen_in(contact)}; mean {contact.confidence:.2f}", 15, _MUTED, 20)
     write(764, "Mean confidence of the passes that looked")
     write(816, "0: nothing seen", 15, _MUTED)

@@ -134,8 +134,7 @@ def describe(summary: dict[str, Any], out: object) -> str:
 
 
 def _contact_line(contact: Contact) -> str:
-    latitude, longitude = wording.position(contact.latitude, contact.longitude)
-    place = f"{latitude} {longitude}".replace("\u2032", "'")  # not every console has the prime
+    place = " ".join(wording.position(contact.latitude, contact.longitude))
     return (
         f"{contact.rank:3}. {wording.label_title(contact.label)} at {place}, within "
         f"{contact.radius_m:.1f} m. {wording.seen_in(contact)}, "

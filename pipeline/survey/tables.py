@@ -14,6 +14,7 @@ from h3ronpy.vector import cells_to_wkb_polygons
 from msgspec import inspect
 
 from ...schemas.pings import binary_array
+from ...transforms.fusion import earth
 
 _ROWS_AT_A_TIME = 100_000
 _ARROW_TYPES: dict[type, pa.DataType] = {
@@ -47,8 +48,16 @@ def cells_table(cells: pa.Table) -> pa.Table:
 
 
 def cell_outlines(ids: np.ndarray) -> pa.Array:
-    """WKB polygons."""
-    return _imported(cells_to_wkb_polygons(np.ascontiguousarray(ids))).cast(pa.binary())
+    """WKB polygons. A cell on the antimeridian stays whole, a little past 180 degrees."""
+    outlines = _imported(cells_to_wkb_polygons(np.ascontiguousarray(ids))).cast(pa.binary())
+    if np.abs(earth.to_degrees(earth.centres(ids))[1]).max() < 179.9:
+        return outlines
+    import shapely
+
+    rings = (np.array(shapely.from_wkb(wkb).exterior.coords) for wkb in outlines.to_pylist())
+    return binary_array(
+        [shapely.Polygon(np.unwrap(ring, axis=0, period=360)).wkb for ring in rings]
+    )
 
 
 def points_table(features: Sequence[Any], properties: type[msgspec.Struct]) -> pa.Table:

@@ -37,7 +37,9 @@ def find_bottom(
     onward = np.minimum(first[:, None] + np.arange(_EDGE_BINS + 1), contrast.shape[1] - 1)
     edge = onward[rows, contrast[rows[:, None], onward].argmax(axis=1)]
     steady = _running_median(edge)
-    clear = (best > _CLEAR) & (np.abs(edge - steady) <= 2 + 0.1 * steady)
+    clear = (best > max(_CLEAR, 0.3 * np.sort(best)[len(best) * 4 // 5])) & (
+        np.abs(edge - steady) <= 2 + 0.1 * steady
+    )
 
     logged = np.where((logged_m > 0) & (logged_m < bin_m * sides[0].shape[1]), logged_m, np.nan)
     known = np.isfinite(logged)
@@ -46,7 +48,8 @@ def find_bottom(
             return Bottom(logged, known)
         return Bottom(np.interp(rows, rows[known], logged[known]), np.zeros_like(known))
     seen = np.interp(rows, rows[clear], (steady[clear] + 0.5) * bin_m)
-    agrees = np.abs(logged - seen) <= 1.5 * bin_m + 0.06 * seen
+    # On a rough bed the first echo comes from something high to one side, so the log may be deeper.
+    agrees = np.abs(logged - 1.05 * seen) <= 1.5 * bin_m + 0.1 * seen
     altitude = np.where(agrees, logged, seen)
     smooth = cv2.blur(altitude[:, None], (1, 5), borderType=cv2.BORDER_REPLICATE)[:, 0]
     return Bottom(smooth, ~agrees)

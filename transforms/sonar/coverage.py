@@ -83,7 +83,10 @@ def seen_ground(
         loud &= broad_grain > _SURELY_NOISE
     steady = cv2.blur(grain, (3, 1), borderType=cv2.BORDER_REPLICATE)
     faint = (steady > _SURELY_BED) & (grain > _SURELY_NOISE / 2) & (level > QUIET * water)
-    live = on_bed & (loud | faint) & (level > SHADOW * bed_level(edges_m[:, 1:]))
+    faint &= brightest > 1.25 * water  # pings with no bed at all borrow their neighbours' grain
+    share = on_bed * level / bed_level(edges_m[:, 1:])
+    usual = np.sort(share, axis=1)[:, [-1 - len(edges) // 5]]  # below 1 if the gain was turned down
+    live = on_bed & (loud | faint) & (share > SHADOW * np.minimum(usual, 1))
 
     paired = live[:, 1:] & live[:, :-1]  # one cell alone may be chance
     ends = np.where(paired.any(axis=1), len(edges) - 1 - paired[:, ::-1].argmax(axis=1), 0)
@@ -114,7 +117,9 @@ def lost_pings_m(source: Echogram, knots_m: np.ndarray) -> np.ndarray:
     """
     coarse = np.ascontiguousarray(source.echo[:, ::8])
     level = coarse.mean(axis=1)
-    lost = (level < 0.3 * median(level)) | (coarse.min(axis=1) == coarse.max(axis=1))
+    lost = (level < max(0.3 * median(level), 0.15 * np.sort(level)[-1 - len(level) // 10])) | (
+        coarse.min(axis=1) == coarse.max(axis=1)
+    )
     repeated = (coarse[1:] == coarse[:-1]).all(axis=1)
     if repeated.any():  # a drawing without speckle repeats too, but it has no grain
         slope = np.diff(coarse[1:], axis=1)

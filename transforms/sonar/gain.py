@@ -2,13 +2,15 @@
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 SEABED = 80  # the grey of an ordinary bed in a tile, and of pixels that hold no data
 SHADOW = 0.25  # of the bed's level
 _QUANTILE = 0.65  # above the median, so that even a long shadow stays dark
 _SMOOTHING = 0.12  # of the range: fine near nadir, where the beam pattern is, and broad far out
-_DRIFT = 1.25  # a tile may be this much brighter or darker than its surroundings
+_FEW_ROWS = 28  # about seven metres
+_DRIFT = 1.5  # the bed itself may make a row this much brighter or darker
 
 
 def range_profile(ground: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -21,6 +23,9 @@ def range_profile(ground: np.ndarray, valid: np.ndarray) -> np.ndarray:
     if np.any(level < SHADOW * rim):
         valid = valid & (ground >= SHADOW * rim)
         level = _upper_level(ground, valid)
+    if len(ground) < _FEW_ROWS:  # one object could fill a column, so its neighbours outvote it
+        around = np.arange(len(level))[:, None] + np.arange(-7, 8)
+        level = np.median(level[np.clip(around, 0, len(level) - 1)], axis=1)
     floor = 1e-3 * level.max() + 1e-20
     profile = np.exp((_smoother(len(level)) * np.log(np.maximum(level, floor))).sum(axis=1))
     relative = np.minimum(ground / profile, 2)[valid].mean()
@@ -41,13 +46,20 @@ def flatten(
     """Grey levels about SEABED. `profile_px` is the width of a profile column in pixels."""
     at = (np.arange(ground.shape[1]) + 0.5) / profile_px - 0.5
     grey = ground * (SEABED / np.interp(at, np.arange(len(profile)), profile)).astype(np.float32)
-    sample = grey[::4, ::4][~unseen[::4, ::4]]
-    if len(sample):  # follows a change of the sonar's gain sooner than the profile can
-        level = max(float(np.minimum(sample, 255).mean()), 0.1 * SEABED)
-        grey *= min(max(level, SEABED / _DRIFT), SEABED * _DRIFT) / level
+    grey *= _row_gains(grey, unseen)[:, None]
     image = np.clip(grey, 0, 255, out=grey).astype(np.uint8)
     image[unseen] = SEABED
     return image
+
+
+def _row_gains(grey: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+    """Undoes a change of the sonar's gain, which lifts or lowers whole rows at once."""
+    step = max(grey.shape[1] // 32, 1)
+    seen = ~unseen[:, ::step]
+    ordered = np.sort(grey[:, ::step] * seen, axis=1)
+    bright = ordered[np.arange(len(grey)), -1 - seen.sum(axis=1) // 4] / np.float32(1.1 * SEABED)
+    level = np.clip(cv2.medianBlur(bright[:, None], 5)[:, 0], 1 / 4, 4)
+    return np.where(abs(np.log(level)) > np.log(_DRIFT), 1 / level, 1)
 
 
 @lru_cache(maxsize=16)

@@ -17,6 +17,7 @@ _MAX_BEHIND_S = 20.0
 _MAX_FIX_GAP_S = 15.0
 _COURSE_ERROR = 0.045  # radians; smoothing reaches further back until noise is this small
 _TURN_STEPS = 5  # each way; a turn must last, since yaw does not end a pass
+_STUCK_COMPASS = np.radians(30)  # of course made good while the heading never stirs
 _MAX_CRAB = np.radians(45)
 
 # Why the ground abeam of a step was not looked at. Index 0 is a usable step.
@@ -71,9 +72,10 @@ def smooth_course(pings: Pings, settings: Settings) -> Course | None:
 
     knots = STEP_S * np.arange(time[0] // STEP_S, time[-1] // STEP_S + 2)
     point, velocity, located = _fit(knots, fix_s[keep], fixes[keep], jumps_s, noise_m)
-    located &= _near_fixes(knots, fix_s[keep], time[rows[0]], time[rows[-1]])
+    trailing = fix_s[np.flatnonzero(keep).max(initial=-1) + 1 :]  # wild fixes that end the log
+    located &= _near_fixes(knots, fix_s[keep], time[rows[0]], trailing.min(initial=time[rows[-1]]))
     course = np.unwrap(np.angle(velocity))
-    compass = _compass(knots, pings, settings)
+    compass = _compass(knots, pings, course[located], settings)
     heading = course if compass is None else compass
     crab = np.angle(np.exp(1j * (heading - course)))
 
@@ -99,9 +101,12 @@ def _fresh_fixes(
     rows: np.ndarray, time_s: np.ndarray, latitude: np.ndarray, longitude: np.ndarray
 ) -> np.ndarray:
     """The pings at which a position first appears, four a second at most."""
-    fresh = rows[1:][(np.diff(latitude[rows]) != 0) | (np.diff(longitude[rows]) != 0)]
-    if len(fresh) < 3:  # else leave out the first ping, whose fix is of unknown age
-        fresh = np.concatenate([rows[:1], fresh])
+    moved = (np.diff(latitude[rows]) != 0) | (np.diff(longitude[rows]) != 0)
+    new, held = np.append(True, moved), np.append(~moved, False)
+    # Where positions begin or resume, one that is then repeated may have been old already.
+    waited_s = np.diff(time_s[rows], prepend=-np.inf)
+    timely = new & ~(held & (waited_s > max(0.25, 3 * median(waited_s))))
+    fresh = rows[timely if timely.sum() >= 3 else new]
     return fresh[np.diff(time_s[fresh] // 0.25, prepend=-np.inf) > 0]
 
 
@@ -128,7 +133,14 @@ def _screen(time_s: np.ndarray, fixes: np.ndarray) -> tuple[np.ndarray, np.ndarr
     first, last = np.searchsorted(group, group), np.searchsorted(group, group, "right") - 1
     keep = (time_s[last] - time_s[first] >= 2.5) | (group[-1] == 0)
     rows = np.flatnonzero(keep)
-    return keep, time_s[rows[1:][jumps(rows)]] if len(rows) > 1 else np.empty(0), noise_m
+    if len(rows) < 2:
+        return keep, np.empty(0), noise_m
+    # Good fixes between two wild ones form a short group too. They lie where the kept ones point.
+    nearest = np.rint(np.interp(time_s, time_s[rows], np.arange(len(rows)))).astype(int)
+    drift = np.gradient(fixes[rows], time_s[rows])[nearest] * (time_s - time_s[rows[nearest]])
+    keep |= np.abs(fixes - fixes[rows[nearest]] - drift) < 1.5 + 6 * noise_m
+    rows = np.flatnonzero(keep)
+    return keep, time_s[rows[1:][jumps(rows)]], noise_m
 
 
 def _fit(
@@ -178,11 +190,15 @@ def _near_fixes(knots: np.ndarray, fix_s: np.ndarray, first_s: float, last_s: fl
     return ends[after] - ends[after - 1] <= longest_s
 
 
-def _compass(knots: np.ndarray, pings: Pings, settings: Settings) -> np.ndarray | None:
+def _compass(
+    knots: np.ndarray, pings: Pings, course: np.ndarray, settings: Settings
+) -> np.ndarray | None:
     """The logged heading at the knots, smoothed over two seconds, if there is one to use."""
     logged = pings["heading_deg"]
     known = np.isfinite(logged)
     if settings.heading == "course" or known.mean() < 0.5 or not logged[known].any():
+        return None
+    if len(course) and np.ptp(course) > _STUCK_COMPASS and np.ptp(logged[known]) == 0:
         return None
     turn = np.radians(logged[known] + np.float32(settings.heading_offset_deg))
     nearest = np.rint((pings["time_s"][known] - knots[0]) / STEP_S).astype(int)
