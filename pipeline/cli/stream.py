@@ -85,8 +85,6 @@ def stream(
         range_m=range_m,
     )
     on_runner = wants_runner([out], beam_args)
-    if not on_runner:
-        check_beam_options(beam_args)
     with ExitStack() as stack:
         if kafka and survey:
             from ..kafka.settings import load_kafka_settings
@@ -110,6 +108,10 @@ def stream(
             source = choose_source(
                 inputs, settings, vessel=vessel, speed=speed, follow=follow, nmea=nmea
             )
+        from ..startup import load_local_beam
+
+        load_local_beam()
+        check_beam_options(beam_args)
         from ..live.station import run_station
         from ..survey.summary import describe
 

@@ -1,7 +1,7 @@
 """kafka-python clients, with failures to connect told in words."""
 
 import logging
-import ssl
+import re
 import threading
 from typing import Any
 
@@ -98,18 +98,13 @@ def _explain(settings: KafkaSettings, causes: list[Exception]) -> UserError:
                 f"{broker} refused the password of user {settings.username!r}. "
                 f"Check username and password under [kafka], or {ENVIRONMENT_PREFIX}PASSWORD."
             )
-        if isinstance(cause, errors.UnsupportedSaslMechanismError):
+        if fault := re.search(r"certificate verify failed: (.+?)\.? \(_ssl", str(cause)):
             return UserError(
-                f"{broker} does not offer {settings.sasl_mechanism}. "
-                "Set sasl_mechanism under [kafka]."
+                f"{broker} has a certificate that is not trusted: {fault[1]}. "
+                "Set ca_file under [kafka], and use the host name that the certificate gives."
             )
-        for inner in (cause, *cause.args):
-            if isinstance(inner, ssl.SSLCertVerificationError):
-                return UserError(
-                    f"{broker} has a certificate that is not trusted: {inner.verify_message}. "
-                    "Set ca_file under [kafka], and use the host name that the certificate gives."
-                )
+    sasl = f" with {settings.sasl_mechanism}" * settings.protocol.startswith("SASL")
     return Unreachable(
         f"No Kafka broker answered at {settings.servers} within {settings.connect_timeout_s:g} s. "
-        f"Check --kafka, that the broker is running, and that it expects {settings.protocol}."
+        f"Check --kafka, that the broker runs, and that it expects {settings.protocol}{sasl}."
     )

@@ -1,5 +1,6 @@
 """The live graph. It is one fused stage, so a window is on the map before the next is read."""
 
+import logging
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from ...transforms.fusing import BinLooks, FuseCells
 from ...transforms.sonar.windows import PingWindow
 from ..survey.fuser import Fuser
 from ..survey.store import Store
+
+# A step's failure is raised as well as logged, and whoever runs the graph tells of it.
+logging.getLogger("apache_beam.runners.common").setLevel(logging.CRITICAL)
 
 
 @dataclass
@@ -36,7 +40,9 @@ def run_graph(ends: Ends, store: Store, beam_args: Sequence[str] = ()) -> None:
     _ENDS[name] = ends
     fuser = partial(_fuser, name)
     # More workers would each get an empty share of the one impulse. Cores come from more graphs.
-    options = PipelineOptions(beam_args, direct_num_workers=1, direct_running_mode="in_memory")
+    options = PipelineOptions(
+        beam_args, direct_num_workers=1, direct_running_mode="in_memory", pipeline_type_check=False
+    )
     try:
         with beam.Pipeline(FnApiRunner(), options) as pipeline:
             (

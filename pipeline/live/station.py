@@ -60,10 +60,6 @@ def run_station(
     try:
         with writing(out, settings, card), ExitStack() as stack:
             store = stack.enter_context(ThreadStore(out))
-            if settings.search_area:
-                from ..survey.mapstore_plan import keep_area
-
-                keep_area(store)
             intake = Intake(stack.enter_context(ThreadStore(out)), source, until_idle_s)
             stack.enter_context(stopping(intake.stop))
             station = _Station(store, intake)
@@ -81,7 +77,7 @@ def run_station(
             return station.run(beam_args)
     except (OSError, sqlite3.OperationalError) as error:
         if _is_full(error):
-            raise disk_full(out, str(error)) from error
+            raise disk_full(out, str(error).partition(" [while running")[0]) from error
         raise
 
 

@@ -68,7 +68,7 @@ def assert_same_map(found, expected):
     for kind, wanted in expected.items():
         assert sorted(found[kind].keys() ^ wanted.keys()) == [], kind
         for key, feature in wanted.items():
-            assert found[kind][key] == feature
+            assert found[kind][key] == feature, f"{found[kind][key]}\n{feature}"
 
 
 def cell_count(folder):
