@@ -16,7 +16,7 @@ from ..survey.picture import ramp
 from .survey import Survey
 
 NOT_SEARCHED = 255
-_POD_COLOURS = (197, 213, 228), (12, 90, 99)
+_POD_COLOURS = (235, 245, 242), (31, 130, 133)
 _PIXELS_A_CELL = 5  # along a side
 _MAX_FRAME_PIXELS = 4e9
 

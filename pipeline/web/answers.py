@@ -118,6 +118,8 @@ def _line(named: NamedLine) -> Json:
 def _positions(path: Track) -> list[list[float]]:
     points = np.column_stack([path.latitude, path.longitude])
     if len(points) > 2:
-        simple = shapely.simplify(shapely.LineString(points), _TRACK_TOLERANCE_DEG, False)
+        simple = shapely.simplify(
+            shapely.LineString(points), _TRACK_TOLERANCE_DEG, preserve_topology=False
+        )
         points = shapely.get_coordinates(simple)
     return points.round(7).tolist()

@@ -44,7 +44,8 @@ class View:
     @property
     def centre(self) -> tuple[float, float]:
         x, y = self.left + self.width / 2, self.top + self.height / 2
-        latitude = math.degrees(math.atan(math.sinh(math.pi * (1 - 2 * y / self.world_px))))
+        north = math.pi * min(max(1 - 2 * y / self.world_px, -1), 1)
+        latitude = math.degrees(math.atan(math.sinh(north)))
         return latitude, x / self.world_px * 360 % 360 - 180
 
     @property

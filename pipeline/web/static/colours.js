@@ -9,13 +9,13 @@ export const PLANNED = "#b4128c"; // magenta, as routes are on a chart
 export const GAP = "#e08600";
 export const FAINT = 0.1; // a confidence below this is background
 
-const THIN = "#c5d5e4";
+const THIN = "#aeb4ba"; // grey, which the ramp never is
 // One hue from light to dark, so that the order survives any colour vision.
-const COVERED = ["#7cc4b8", "#33948f", "#0c5a63"];
+const COVERED = ["#b5e2d6", "#62b8ad", "#1f8285"];
 
 const podSteps = () => [0, 0.5, 0.8].map((t) => t + (1 - t) * state.survey.poor_pod);
 
-export function confidenceColour(confidence) {
+function confidenceColour(confidence) {
   const { ramp } = state.survey;
   return ramp[Math.round(confidence * (ramp.length - 1))];
 }
@@ -25,9 +25,7 @@ export function hexColour(confidence, pod) {
   if (state.mode === "coverage") {
     return thin ? THIN : COVERED[podSteps().findLastIndex((step) => pod >= step)];
   }
-  if (confidence >= FAINT) return confidenceColour(confidence);
-  if (state.mode === "sonar") return null;
-  return thin ? THIN : confidenceColour(confidence);
+  return thin && confidence < FAINT ? THIN : confidenceColour(confidence);
 }
 
 function key(colour, text) {
@@ -37,6 +35,7 @@ function key(colour, text) {
 
 function drawLegend() {
   const { ramp, target } = state.survey;
+  $("legend").hidden = state.mode === "sonar";
   const coverage = state.mode === "coverage";
   const scale = coverage
     ? el("div.keys", podSteps().map((step, at) => key(COVERED[at], `${percent(step)}+`)))
@@ -48,7 +47,7 @@ function drawLegend() {
     $("legend"),
     el("b", coverage ? `Chance of detecting ${target} (modelled)` : "Mean confidence of passes"),
     scale,
-    el("div.keys", state.mode !== "sonar" && key(THIN, "Poorly seen"), key(null, "Not searched")),
+    el("div.keys", key(THIN, "Poorly seen"), key(null, "Not searched")),
   );
 }
 

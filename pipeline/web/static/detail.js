@@ -7,6 +7,9 @@ import { $, el, facts, fill, reconcile } from "./dom.js";
 import { set, state, watch } from "./state.js";
 import { bearing, clock, length, percent } from "./words.js";
 
+const PAUSE_MS = 1200;
+const RETRY_MS = 2000;
+
 const drafts = new Map(); // remarks that are typed and not yet saved, by contact
 
 const parts = {
@@ -14,7 +17,7 @@ const parts = {
   looks: el("div.looks"),
   facts: el("div"),
   buttons: el("div.pair"),
-  remarks: el("textarea", { rows: 2, placeholder: "Remarks", ariaLabel: "Remarks" }),
+  remarks: el("textarea", { rows: 1, placeholder: "Remarks", ariaLabel: "Remarks" }),
   saved: el("p.saved", { role: "status" }),
 };
 
@@ -25,7 +28,7 @@ function picture(contact, look) {
 function lookCard([contact, look, number]) {
   const verdict = look.hit ? `Seen, ${percent(look.confidence)}` : "Not seen";
   const title = number ? `Pass ${number}` : clock(look.time_us);
-  const where = `${length(look.ground_range_m)} to ${look.side}, heading ${bearing(look.heading_deg)}`;
+  const where = `${length(look.ground_range_m)} ${look.side}, heading\u00a0${bearing(look.heading_deg)}`;
   const enlarge = () => {
     $("enlarged").querySelector("h2").textContent = `${title}: ${verdict}`;
     const about = `${look.vessel}, ${clock(look.time_us)}. ${where}. ${length(contact.chip_m)} square.`;
@@ -41,25 +44,35 @@ function lookCard([contact, look, number]) {
   );
 }
 
-async function review(id, change) {
-  parts.saved.className = "saved";
-  parts.saved.textContent = "Saving…";
-  try {
+function tell(text, failed = false) {
+  parts.saved.textContent = text;
+  parts.saved.classList.toggle("failed", failed);
+}
+
+let queue = Promise.resolve();
+
+/** Sends a verdict, with any unsaved remarks. Changes go one at a time, so the last one stands. */
+function review(id, status) {
+  queue = queue.then(async () => {
     const remarks = drafts.get(id);
-    const { version } = await post("reviews", { id, remarks, ...change });
-    if (drafts.get(id) === remarks) drafts.delete(id);
-    parts.saved.textContent = "Saved";
-    set({ version });
-  } catch (error) {
-    parts.saved.className = "saved failed";
-    parts.saved.textContent = `Not saved: ${error.message}`;
-  }
+    if (remarks === undefined && !status) return;
+    tell("Saving…");
+    try {
+      const { version } = await post("reviews", { id, remarks, status });
+      if (drafts.get(id) === remarks) drafts.delete(id);
+      if (remarks !== undefined && state.detail?.id === id) state.detail.remarks = remarks;
+      tell("Saved");
+      set({ version });
+    } catch (error) {
+      tell(`Not saved: ${error.status ? error.message : "no connection to the station."}`, true);
+    }
+  });
 }
 
 /** Pressing the verdict that stands takes it back. */
 function verdictButton([id, status, pressed]) {
   const words = { confirmed: ["Confirm", "✓ Confirmed"], rejected: ["Reject", "✕ Rejected"] };
-  const onclick = () => review(id, { status: pressed ? "unreviewed" : status });
+  const onclick = () => review(id, pressed ? "unreviewed" : status);
   return el(`button.${status}`, { ariaPressed: pressed, onclick }, words[status][Number(pressed)]);
 }
 
@@ -99,7 +112,7 @@ function draw() {
     parts.head,
     el("h2", rankBadge(contact), contact.name, !state.survey.folder && statusTag(contact)),
     el("p.position", contact.position.map((half) => el("span", half))),
-    el("p.summary", `${contact.seen_in}. Probably within ${length(contact.radius_m)} of here.`),
+    el("p.summary", `${contact.seen_in}. Probably within ${length(contact.radius_m)}.`),
   );
   const numberOf = (look) => state.tracks.findIndex((track) => track.id === look.pass_id) + 1;
   const looks = contact.looks.map((look) => [{ id, chip_m: chipM }, look, numberOf(look)]);
@@ -122,13 +135,15 @@ export function startDetail() {
   parts.remarks.maxLength = state.survey.max_remarks;
   parts.remarks.oninput = () => drafts.set(state.detail.id, parts.remarks.value);
   // Leaving the field saves it, and so does a pause: a tablet may be put down mid-sentence.
-  const save = () => drafts.forEach((_, id) => review(id, {}));
+  const save = () => drafts.forEach((_, id) => review(id));
   let pause = null;
   parts.remarks.addEventListener("input", () => {
     clearTimeout(pause);
-    pause = setTimeout(save, 1200);
+    pause = setTimeout(save, PAUSE_MS);
   });
   parts.remarks.onblur = save;
+  setInterval(() => parts.saved.matches(".failed") && save(), RETRY_MS);
+  addEventListener("beforeunload", (event) => drafts.size && event.preventDefault());
 
   const refresh = loader(async () => {
     const id = state.selected;
@@ -144,7 +159,7 @@ export function startDetail() {
   watch(["selected"], () => {
     set({ detail: null });
     gone.hidden = true;
-    parts.saved.textContent = "";
+    if (!drafts.size) tell("");
     $("detail").scrollTop = 0;
   });
   watch(["detail", "passes"], () => {

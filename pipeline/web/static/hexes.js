@@ -20,14 +20,12 @@ function decode(buffer) {
 
 function paint(pen, { cornerX, cornerY, x, y, confidence, pod, share }) {
   const edgePx = Math.hypot(cornerX[0], cornerY[0]);
-  const sonar = state.mode === "sonar";
-  pen.lineWidth = sonar ? 2 : 0.7;
+  pen.lineWidth = 0.7;
   pen.strokeStyle = "#ffffff38";
   // A path for each hex: canvases fill many small convex shapes faster than one large one.
   for (let i = 0; i < x.length; i++) {
-    const colour = hexColour(confidence[i], pod[i]);
     const found = confidence[i] >= FAINT && state.mode !== "coverage";
-    if (!colour || !(found || share[i])) continue;
+    if (!found && !share[i]) continue;
     // A hex shrinks to the share of it that was searched, and the hatching shows around it.
     const scale = found || share[i] === 1 ? 1 + 0.4 / edgePx : Math.sqrt(share[i]);
     pen.beginPath();
@@ -35,9 +33,9 @@ function paint(pen, { cornerX, cornerY, x, y, confidence, pod, share }) {
       pen.lineTo(x[i] + cornerX[k] * scale, y[i] + cornerY[k] * scale);
     }
     pen.closePath();
-    pen[sonar ? "strokeStyle" : "fillStyle"] = colour;
-    if (!sonar) pen.fill();
-    if (sonar || edgePx > OUTLINED_PX) pen.stroke();
+    pen.fillStyle = hexColour(confidence[i], pod[i]);
+    pen.fill();
+    if (edgePx > OUTLINED_PX) pen.stroke();
   }
 }
 
@@ -48,7 +46,7 @@ export function startHexes(map) {
     const margin = map.getSize().multiplyBy(MARGIN).round();
     const corner = map.getPixelBounds().min.subtract(margin);
     const size = map.getSize().add(margin.multiplyBy(2));
-    if (!size.x || !size.y) return;
+    if (!size.x || !size.y || state.mode === "sonar") return;
     const view = { zoom, left: corner.x, top: corner.y, width: size.x, height: size.y };
     const response = await request(address("api/hexes", { ...view, passes: state.passes }));
     const hexes = decode(await response.arrayBuffer());
@@ -69,4 +67,5 @@ export function startHexes(map) {
   });
   map.on("moveend", refresh);
   watch(["version", "passes", "mode"], refresh);
+  watch(["mode"], () => (map.getPane("hexes").hidden = state.mode === "sonar"));
 }

@@ -39,7 +39,9 @@ async function insist(path) {
 }
 
 function adopt(status) {
+  const begins = status.live && !state.status?.live && state.survey.folder;
   set({ status, version: status.version });
+  if (begins && innerWidth >= WIDE_PX) set({ showWaterfall: true });
   $("live").hidden = !status.live;
   trouble("source", status.trouble);
 }
@@ -76,7 +78,7 @@ function startFrame() {
 }
 
 const [survey, status] = await Promise.all([insist("survey"), insist("status")]);
-set({ survey, showWaterfall: survey.folder && status.live && innerWidth >= WIDE_PX });
+set({ survey });
 adopt(status);
 startFrame();
 startWaterfall();

@@ -94,6 +94,7 @@ export function startMarks() {
   redrawn(["tracks", "showTracks", "passes"], drawTracks);
   redrawn(["plan", "mode", "passes", "tab"], drawPlan);
   redrawn(["detail"], () => (state.detail?.second_look ? drawLine(state.detail.second_look) : []));
-  redrawn(["contacts", "selected"], () => state.contacts.map(drawContact));
+  const pinned = (c) => state.mode !== "coverage" || c.rank <= BIG_PINS || c.id === state.selected;
+  redrawn(["contacts", "selected", "mode"], () => state.contacts.filter(pinned).map(drawContact));
   redrawn(["status", "passes", "showTracks"], () => (state.passes ? [] : state.status.boats.map(drawBoat)));
 }
