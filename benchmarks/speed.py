@@ -134,7 +134,6 @@ def detector(bench: Bench) -> Iterator[Row]:
     """Ours is timed from grey pixels to boxes at every scale, and YOLO's network alone."""
     import cv2
     import numpy as np
-
     from swathmap.models.detector import load_detector
     from swathmap.models.simulator.tiles import render_tile
 
