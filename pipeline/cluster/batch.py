@@ -83,16 +83,16 @@ def build_graph(pipeline: beam.Pipeline, job: Job, vessel: str | None, resuming:
         start
         | "ListRecordings" >> beam.FlatMap(_list, job)
         | "SpreadRecordings" >> beam.Reshuffle()
-        | runner.InLanes(partial(beam.Map, _index, job), options.lanes, "IndexRecordings")
+        | "IndexRecordings" >> beam.Map(_index, job)
     )
     plan = start | "PlanSplits" >> beam.FlatMap(
         _plan, AsIter(indexed), job, vessel, span or SPLIT_WINDOWS, options.partition_hours
     ).with_outputs("partitioned", main="splits")
-    plan.splits.element_type, plan.partitioned.element_type = tuple[int, Split], bool
+    plan.splits.element_type, plan.partitioned.element_type = Split, bool
     outings = (
         plan.splits
         | "SpreadSplits" >> beam.Reshuffle()
-        | runner.InLanes(partial(_Observe, job, resuming), options.lanes, "Observe")
+        | "Observe" >> _Observe(job, resuming)
         | "ByVessel" >> beam.FlatMap(_by_vessel, AsSingleton(plan.partitioned))
         | "IntoOutings" >> beam.WindowInto(Sessions(OUTING_GAP_US / 1e6 + 60))
     )
@@ -114,15 +114,15 @@ def _find(inputs: Sequence[str], settings: Settings) -> tuple[list[str], str]:
     return recordings, digest.hexdigest()
 
 
-def _list(_: bytes, job: Job) -> Iterator[tuple[int, str]]:
+def _list(_: bytes, job: Job) -> list[str]:
     if (run := read_run(job.folder)) is None:
         raise UserError(f"A worker cannot see {job.folder}. Give an --out that all workers share.")
-    yield from enumerate(run.recordings)
+    return run.recordings
 
 
-def _index(numbered: tuple[int, str], job: Job) -> _Indexed:
+def _index(path: str, job: Job) -> _Indexed:
     with BeamOpener() as opener:
-        found = index_recording(numbered[1], job.reading(), opener)
+        found = index_recording(path, job.reading(), opener)
     return _Indexed(source=found) if isinstance(found, Source) else _Indexed(failure=found)
 
 
@@ -145,12 +145,12 @@ def _plan(
     files.write_file(job.path(INPUTS_NAME), msgspec.json.encode(read))
     recorded_us = sum(s.last_us - s.first_us for source in sources for s in source.segments)
     yield TaggedOutput("partitioned", recorded_us >= partition_hours * 3600e6)
-    yield from enumerate(plan_splits(sources, span))
+    yield from plan_splits(sources, span)
 
 
 @dataclass
 class _Observe(beam.PTransform):
-    """Numbered splits -> their evidence, without the pictures, which are stored on the spot."""
+    """Splits -> their evidence, without the pictures, which are stored on the spot."""
 
     job: Job
     resuming: bool
@@ -169,8 +169,8 @@ class _Observe(beam.PTransform):
         return (fresh, read.stored) | beam.Flatten() if self.resuming else fresh
 
 
-def _read(numbered: tuple[int, Split], job: Job, resuming: bool) -> Iterator[Any]:
-    split, done = numbered[1], set()
+def _read(split: Split, job: Job, resuming: bool) -> Iterator[Any]:
+    done = set()
     if resuming:
         for found in stored_between(job, split.first, split.stop, {p.vessel for p in split.parts}):
             done.add((found.vessel, found.window))

@@ -5,6 +5,7 @@ A value that is withdrawn upstream takes with it all that was made from it. So o
 needs to expire: the others empty themselves.
 """
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -21,7 +22,7 @@ from apache_beam.utils.timestamp import Timestamp
 from .coders import RecordCoder, register_records
 from .stages import Item, Stage, outputs
 
-_LEAST_REST_S = 0.1
+_PHASE_S = 0.01
 _REST_FACTOR = 5  # a key rests this many times as long as it worked, however large it grows
 _TOMBSTONE_S = 3600.0  # far longer than any change is under way
 _CLOCK_SLACK_S = 5.0
@@ -69,15 +70,25 @@ def compare(
     return changed, dict(digests)
 
 
+def next_tick_s(after_s: float, depth: int = 0) -> float:
+    """Timers fall on whole seconds, each stage's just after those of the stages before it.
+
+    So a change goes through all of them in one wave, and each key runs once for it.
+    """
+    phase_s = depth * _PHASE_S
+    return round(math.floor(round(after_s - phase_s, 3)) + 1 + phase_s, 3)
+
+
 @dataclass
 class RunOnChange(beam.PTransform):
     """A stage of a streaming job. After `memory_s` without news, a key withdraws all it sent."""
 
     stage: Stage
+    depth: int
     memory_s: float | None = None
 
     def expand(self, keyed: beam.PCollection) -> Any:
-        return outputs(keyed, _Maintain(self.stage, self.memory_s), self.stage, Changes)
+        return outputs(keyed, _Maintain(self.stage, self.depth, self.memory_s), self.stage, Changes)
 
 
 class _Clock(msgspec.Struct):
@@ -85,7 +96,7 @@ class _Clock(msgspec.Struct):
 
     due_s: float = 0.0  # of the run that is waiting, or else of the last
     waiting: bool = False
-    rest_s: float = _LEAST_REST_S
+    rest_s: float = 0.0
     expires: bool = False
 
 
@@ -97,8 +108,8 @@ _EXPIRY = beam.DoFn.TimerParam(userstate.TimerSpec("expiry", beam.TimeDomain.WAT
 
 
 class _Maintain(beam.DoFn):
-    def __init__(self, stage: Stage, memory_s: float | None) -> None:
-        self.stage, self.memory_s = stage, memory_s
+    def __init__(self, stage: Stage, depth: int, memory_s: float | None) -> None:
+        self.stage, self.depth, self.memory_s = stage, depth, memory_s
 
     def process(
         self,
@@ -111,7 +122,7 @@ class _Maintain(beam.DoFn):
         log.add(element[1])
         clock = state.read() or _Clock()
         if not clock.waiting:
-            due_s = round(max(clock.due_s + clock.rest_s, float(now) + _LEAST_REST_S), 3)
+            due_s = next_tick_s(max(clock.due_s + clock.rest_s, float(now)), self.depth)
             due.set(Timestamp.of(due_s))
             state.write(_Clock(due_s, waiting=True))
 
@@ -136,7 +147,7 @@ class _Maintain(beam.DoFn):
         keep_s = self.memory_s if values else _TOMBSTONE_S
         if keep_s is not None:
             expiry.set(Timestamp.of(now_s + keep_s))
-        rest_s = max(_LEAST_REST_S, _REST_FACTOR * (time.thread_time() - began_s))
+        rest_s = _REST_FACTOR * (time.thread_time() - began_s)
         state.write(_Clock(now_s, rest_s=rest_s, expires=keep_s is not None))
         yield from changes
 

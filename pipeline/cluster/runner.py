@@ -2,14 +2,12 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options import pipeline_options as beam_options
 from apache_beam.runners.runner import PipelineState
-from apache_beam.transforms.resources import ResourceHint
 
 from ...schemas.errors import UserError
 from ..cli.options import check_beam_options
@@ -22,7 +20,6 @@ class ClusterOptions(beam_options.PipelineOptions):
         add("--detach", action="store_true", help="Return once the job is submitted.")
         add("--partition_hours", type=float, default=24, help="Partition a longer run's output.")
         add("--split_seconds", type=float, help="The length of recording in one piece of work.")
-        add("--lanes", type=int, default=1, help="Worker processes for detection on Prism.")
         add("--lateness_seconds", type=float, default=300, help="How long pings stay in state.")
         add("--kafka_config", help="A file with the [kafka] table, for the workers to read.")
 
@@ -36,11 +33,14 @@ def read_options(beam_args: Sequence[str], *, streaming: bool) -> beam_options.P
         standard.runner = "FnApiRunner"
     local = is_local(options)
     standard.streaming = streaming and not local
+    worker = options.view_as(beam_options.WorkerOptions)
+    if streaming and not worker.max_cache_memory_usage_mb:
+        worker.max_cache_memory_usage_mb = 100  # or each look at state is a call to the runner
     direct = options.view_as(beam_options.DirectOptions)
     if streaming and local and direct.direct_running_mode != "in_memory":
         raise UserError("The local runner keeps state safely only in memory. Use another runner.")
     ours = options.view_as(ClusterOptions)
-    for name in ("split_seconds", "lanes", "lateness_seconds"):
+    for name in ("split_seconds", "lateness_seconds"):
         if (value := getattr(ours, name)) is not None and not value > 0:
             raise UserError(f"--{name} must be above zero.")
     FileSystems.set_options(options)
@@ -89,37 +89,3 @@ def _failure(cause: str) -> UserError:
         f"The job failed: {last[:1000]}\nThe runner's log has more. What was finished is kept, "
         "and the same command goes on from there."
     )
-
-
-class _Lane(ResourceHint):
-    urn = "swathmap:resources:lane:v1"
-
-
-ResourceHint.register_resource_hint("swathmap_lane", _Lane)
-
-
-class InLanes(beam.PTransform):
-    """Applies a step to (number, element) pairs, in as many environments as there are lanes.
-
-    Prism starts exactly one worker process for each environment. Other runners start as many as
-    they need, and take one lane.
-    """
-
-    def __init__(self, make_step: Callable[[], beam.PTransform], lanes: int, label: str) -> None:
-        super().__init__(label)
-        self.make_step, self.lanes = make_step, lanes
-
-    def expand(self, work: beam.PCollection) -> beam.PCollection:
-        if self.lanes == 1:
-            return work | self.make_step()
-        shares = work | beam.Partition(_lane_of, self.lanes)
-        done = []
-        for lane, share in enumerate(shares):
-            share.element_type = work.element_type
-            hints = {"swathmap_lane": str(lane)} if lane else {}
-            done.append(share | f"Lane{lane}" >> self.make_step().with_resource_hints(**hints))
-        return done | beam.Flatten()
-
-
-def _lane_of(numbered: tuple[int, Any], lanes: int) -> int:
-    return numbered[0] % lanes

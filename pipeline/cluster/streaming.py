@@ -68,22 +68,16 @@ def build_graph(
     stages = [*fusion.stages(partial(_chain_slot, fusion)), *Features(fusion).stages()]
 
     def keep_up(stage: Stage) -> RunOnChange:
-        return RunOnChange(
-            stage, broker.public.retention_days * 86400 if stage is stages[0] else None
-        )
-
-    def observe() -> beam.PTransform:
-        gather = GatherEvidence(job.settings, job.card, job.load_detector)
-        return beam.Values() | gather | beam.ParDo(StoreEvidence(job, time.time()))
+        depth = stages.index(stage)
+        memory_s = None if depth else broker.public.retention_days * 86400
+        return RunOnChange(stage, 1 + depth, memory_s)
 
     start = pipeline | beam.Impulse() | "WithdrawOldMap" >> beam.Map(withdraw_map, broker)
     pings, rejected = start | ReadPings(broker, until_idle_s)
     windows, late = pings | CutWindows(broker.topics.pings, options.lateness_seconds)
-    slots = (
-        windows
-        | runner.InLanes(observe, options.lanes, "Observe")
-        | "BySlot" >> beam.FlatMap(_by_slot)
-    )
+    gather = GatherEvidence(job.settings, job.card, job.load_detector)
+    evidence = windows | "Observe" >> (gather | beam.ParDo(StoreEvidence(job, time.time())))
+    slots = evidence | "BySlot" >> beam.FlatMap(_by_slot)
     changes = connect(stages, slots, keep_up)["Publish"]
     _ = changes | "Publish" >> beam.ParDo(Publish(broker, fusion.labels.names))
     for name, rejections in {"Rejected": rejected, "Late": late}.items():

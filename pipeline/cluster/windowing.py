@@ -23,9 +23,9 @@ from ...schemas.topics.pings import vessel_of
 from ...schemas.topics.rejections import Rejection
 from ...transforms.sonar import windows
 from .coders import PingsCoder, RecordCoder
+from .incremental import next_tick_s
 
 GROUP_WINDOWS = 5
-GATHER_S = 0.5  # stragglers are waited for this long
 SILENCE_S = 2.0
 OUTAGE_S = 24 * 3600.0  # a group with a hole in it waits this long for a boat's backlog
 _HOLE_US = 1_000_000
@@ -69,7 +69,7 @@ def has_hole(group: int, parts: Iterable[pa.RecordBatch]) -> bool:
 
 @dataclass
 class CutWindows(beam.PTransform):
-    """Ping batches -> (numbered windows, rejections). A window's later version is the fuller."""
+    """Ping batches -> (PingWindows, rejections). A window's later version is the fuller."""
 
     topic: str
     lateness_s: float
@@ -80,7 +80,7 @@ class CutWindows(beam.PTransform):
             | beam.FlatMap(share_out)
             | beam.ParDo(_HoldGroup(self.topic, self.lateness_s)).with_outputs("late", main="whole")
         )
-        cut.whole.element_type, cut.late.element_type = tuple[int, windows.PingWindow], Rejection
+        cut.whole.element_type, cut.late.element_type = windows.PingWindow, Rejection
         return cut.whole, cut.late
 
 
@@ -112,7 +112,7 @@ class _HoldGroup(beam.DoFn):
         group.heard_s = max(group.heard_s, float(now))
         group.newest_block = max(group.newest_block, block)
         if not group.stale:
-            group.due_s = max(group.due_s, float(now)) + GATHER_S
+            group.due_s = next_tick_s(max(group.due_s, float(now)))
             due.set(Timestamp.of(group.due_s))
         group.stale |= {w for w in windows.windows_reading(block) if w // GROUP_WINDOWS == number}
         state.write(group)
@@ -125,17 +125,17 @@ class _HoldGroup(beam.DoFn):
         state: Any = _GROUP,
         due: Any = _DUE,
         expiry: Any = _EXPIRY,
-    ) -> Iterator[tuple[int, windows.PingWindow]]:
+    ) -> Iterator[windows.PingWindow]:
         group = state.read()
         silent = group.due_s >= group.heard_s + SILENCE_S
         ready = sorted(w for w in group.stale if silent or w < group.newest_block)
         blocks = _merge(parts.read()) if ready else {}
         for index in ready:
             if window := windows.make_window(key[0], index, blocks):
-                yield index, window
+                yield window
         group.stale.difference_update(ready)
         if group.stale:
-            group.due_s = max(group.due_s, group.heard_s) + GATHER_S
+            group.due_s = next_tick_s(max(group.due_s, group.heard_s))
             due.set(Timestamp.of(group.due_s))
         else:
             wait_s = OUTAGE_S if has_hole(key[1], blocks.values()) else 0

@@ -28,8 +28,18 @@ ROOT = Path(__file__).parents[2]
 CACHE = ROOT / ".cache"
 BEAM_VERSION = version("apache-beam")
 JOB_ENDPOINT = os.environ.get("SWATHMAP_JOB_ENDPOINT")
-TWO_WORKERS = ["--parallelism=2", "--sdk_worker_parallelism=2"] if JOB_ENDPOINT else ["--lanes=2"]
+LAUNCHER_VARIABLES = {"PYTHONPATH": str(Path(__file__).with_name("prism"))}
 _PACKAGED = ("schemas", "models", "transforms", "pipeline", "pyproject.toml", "setup.py")
+# Prism keeps one table of metric ids for a whole job, and panics if two workers choose the same.
+_WORKER = """
+import os
+from apache_beam.runners.worker import sdk_worker, sdk_worker_main
+sdk_worker.SHORT_ID_CACHE._last_short_id = os.getpid() << 32
+sdk_worker_main.main([])
+"""
+_TWO_WORKERS = ["--runner=two_workers.Runner", "--experiments=prism_disable_sdf_split"]
+if JOB_ENDPOINT:
+    _TWO_WORKERS = ["--runner=PortableRunner", "--parallelism=2", "--sdk_worker_parallelism=2"]
 
 
 def prism_binary():
@@ -98,11 +108,11 @@ def free_ports(count):
     return ports
 
 
-def wait_for(condition, what, timeout_s=180):
+def wait_for(condition, what, timeout_s=180, pause_s=0.05):
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(pause_s)
     return result
 
 
@@ -187,7 +197,7 @@ class WorkerPool(fn_grpc.BeamFnExternalWorkerPoolServicer):
             "CONTROL_API_SERVICE_DESCRIPTOR": f'url: "{request.control_endpoint.url}"',
             "LOGGING_API_SERVICE_DESCRIPTOR": f'url: "{request.logging_endpoint.url}"',
         }
-        command = [self.python, "-I", "-m", "apache_beam.runners.worker.sdk_worker_main"]
+        command = [self.python, "-I", "-c", _WORKER]
         with (self.folder / "workers.log").open("ab") as log:
             worker = subprocess.Popen(
                 command, env=environment, cwd=self.folder, stdout=log, stderr=log
@@ -216,7 +226,7 @@ def cluster(folder, python, environment):
             yield (
                 pool,
                 [
-                    "--runner=PortableRunner",
+                    *_TWO_WORKERS,
                     f"--job_endpoint={endpoint}",
                     "--environment_type=EXTERNAL",
                     f"--environment_config=127.0.0.1:{port}",

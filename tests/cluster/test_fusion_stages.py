@@ -1,0 +1,151 @@
+"""The keyed stages, run in plain Python, against fusion in one piece."""
+
+import random
+from collections import defaultdict
+from functools import partial
+
+import h3
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.evidence import CARD, START_S, Thing, Voyage, lawn
+
+from swathmap.pipeline.cluster import batch, streaming
+from swathmap.pipeline.cluster.fusion import Footprint, Fusion, link
+from swathmap.pipeline.cluster.incremental import Changes, compare, latest, next_tick_s
+from swathmap.schemas.maps import Contact, PlacedDetection
+from swathmap.schemas.settings import Settings
+from swathmap.transforms.fusion.arrays import unpack
+from swathmap.transforms.fusion.cells import cell_table, fuse_cells
+from swathmap.transforms.fusion.contacts import rank
+from swathmap.transforms.fusion.fuse import fuse
+from swathmap.transforms.fusion.looks import LOOK
+
+encode, decode = msgspec.msgpack.encode, msgspec.msgpack.decode
+
+
+def corner(resolution):
+    return h3.cell_to_boundary(h3.latlng_to_cell(51.4, -2.6, resolution))[0]
+
+
+def search(origin, seed, **changes):
+    """Four lines with GPS errors round an origin, on which the first thing lies."""
+    rng = np.random.default_rng(seed)
+    lines = lawn(4)
+    middle = np.mean([end for line in lines for end in line])
+    places = [0j, *(rng.uniform(-40, 40, 12) + 1j * rng.uniform(-20, 20, 12))]
+    return Voyage(
+        [(start - middle, end - middle) for start, end in lines],
+        [Thing(place, rng.uniform(0.55, 0.95)) for place in places],
+        offsets=list(rng.normal(0, 1.5, 4) + 1j * rng.normal(0, 1.5, 4)),
+        origin=origin,
+        jitter_m=0.2,
+        seed=seed,
+        **changes,
+    ).evidence()
+
+
+def run_stages(fusion, chain_key, keyed, seed=0):
+    held = defaultdict(lambda: defaultdict(list))
+    for key, value in keyed:
+        held["Chain"][key].append(value)
+    for stage in fusion.stages(partial(chain_key, fusion)):
+        for key, values in held.pop(stage.name, {}).items():
+            random.Random(seed).shuffle(values)
+            for item in stage.apply(key, values):
+                held[item.stage][item.key].append(item.value)
+    return held
+
+
+def as_batch(evidence, config):
+    fusion = Fusion(config, CARD, batch.REGION_RESOLUTION, batch.REGION_RESOLUTION)
+    return fusion, run_stages(
+        fusion, batch._chain_outing, [(e.vessel, encode(e)) for e in evidence]
+    )
+
+
+def as_stream(evidence, config):
+    fusion = Fusion(config, CARD, streaming.CELL_RESOLUTION, streaming.REGION_RESOLUTION, live=True)
+    slots = [pair for found in evidence for pair in streaming._by_slot(found, 0)]
+    keyed = [(key, value) for key, changes in slots for value in changes.values.values()]
+    return fusion, run_stages(fusion, streaming._chain_slot, keyed)
+
+
+def assert_as_in_one_piece(how, evidence, config):
+    fusion, held = how(evidence, config)
+    whole = fuse(evidence, config, CARD)
+
+    def values(stage, kind):
+        return [decode(value, type=kind) for some in held[stage].values() for value in some]
+
+    parents = [held["Cells"][parent] for parent in sorted(held["Cells"])]
+    cells = [fuse_cells(unpack(map(decode, looks), LOOK), config) for looks in parents]
+    assert cell_table(np.concatenate(cells), fusion.labels.names).equals(whole.cells)
+    assert rank(values("Contacts", Contact)) == whole.contacts
+    found = values("Detections", PlacedDetection)
+    assert sorted(map(encode, found)) == sorted(map(encode, whole.detections))
+    return whole
+
+
+@pytest.mark.parametrize(("how", "resolution"), [(as_batch, 7), (as_stream, 8)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_contact_where_three_regions_meet_is_found_once(how, resolution, seed):
+    origin = corner(resolution)
+    evidence = search(origin, seed) + search(origin, seed, vessel="towing", layback_m=12)
+
+    whole = assert_as_in_one_piece(how, evidence, Settings(h3_resolution=14 - 2 * seed))
+
+    regions = {h3.latlng_to_cell(c.latitude, c.longitude, resolution) for c in whole.contacts}
+    assert len(regions) == 3
+    assert any(p.layback_m for p in whole.passes)
+    assert any(p.north_m for p in whole.passes)
+
+
+@pytest.mark.parametrize("how", [as_batch, as_stream])
+def test_sites_far_apart_and_a_pass_across_two_slots(how):
+    slot_s = 6 * streaming.SLOT_WINDOWS
+    across = (START_S // slot_s + 1) * slot_s - 3 - 150
+    evidence = search((51.4, -2.6), 0, start_s=across, layback_m=20, recorded=True)
+    evidence += search((-33.9, 151.2), 1, vessel="far away")
+    assert len({e.window // streaming.SLOT_WINDOWS for e in evidence if e.vessel == "boat"}) == 2
+
+    whole = assert_as_in_one_piece(how, evidence + evidence[:9], Settings())
+
+    assert len(whole.passes) == 8
+
+
+def test_outings_share_a_site_only_through_neighbouring_ground():
+    here = h3.latlng_to_cell(51.4, -2.6, 5)
+    line = h3.grid_path_cells(here, h3.grid_ring(here, 5)[0])
+    cells = {"b": line[0], "c": line[1], "a": line[2], "d": line[5]}
+    footprints = [Footprint(outing, [cell]) for outing, cell in cells.items()]
+
+    sites = {item.key: item.value.site for item in link("", footprints)}
+
+    assert sites == {"a": "a", "b": "a", "c": "a", "d": "d"}
+
+
+@given(st.lists(st.dictionaries(st.sampled_from("abcd"), st.binary(min_size=1))), st.randoms())
+@settings(max_examples=100)
+def test_changes_in_any_order_and_repeated_add_up_to_the_last_result(results, rng):
+    log, sent = [], {}
+    for version, result in enumerate(results):
+        changed, sent = compare([("Next", "key", *pair) for pair in result.items()], sent)
+        log += [Changes("source", version, values) for values in changed.values()]
+    log += rng.sample(log, len(log) // 2)
+    rng.shuffle(log)
+
+    compacted = latest(latest(log[:3], 0) + log[3:], len(results))
+
+    held = {name: value for entry in compacted for name, value in entry.values.items()}
+    assert held == (results[-1] if results else {})
+
+
+@given(st.integers(0, 2 * 10**12), st.integers(0, 12))
+def test_a_change_reaches_the_next_stage_within_its_wave(time_ms, depth):
+    tick_s = next_tick_s(time_ms / 1000, depth)
+    assert 0 < tick_s - time_ms / 1000 <= 1.0001
+    assert next_tick_s(tick_s, depth + 1) == pytest.approx(tick_s + 0.01, abs=1e-4)
+    assert next_tick_s(tick_s, depth) == pytest.approx(tick_s + 1, abs=1e-4)
