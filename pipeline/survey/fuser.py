@@ -7,12 +7,11 @@ crash loses nothing, and any number of processes may hold a `Fuser`.
 
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 from h3ronpy import change_resolution
 from msgspec.structs import replace
 
-from ...schemas.evidence import Evidence
+from ...schemas.evidence import Detection, Evidence
 from ...schemas.maps import Contact, MapUpdate, Review
 from ...transforms.fusion import earth
 from ...transforms.fusion.alignment import align
@@ -36,6 +35,9 @@ from .store import Store
 _LIVE_RANKS = 100  # contacts whose published rank is exact between settlings
 _RING_M = 14.0  # the least that a ring of regions adds to a radius
 _WRECK_ROUNDS = 10
+_PASSES_A_TURN = 10
+_KNOWN_M = 4.0
+_JOINING_M = 8.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Binned:
 
     known: int  # the map's version before
     cells: np.ndarray  # where looks came or went
-    sighted: np.ndarray  # the regions where detections did
+    sighted: list[Detection]  # that came or went
 
 
 class Fuser:
@@ -74,8 +76,8 @@ class Fuser:
             store.put(map_seq=self._last_seq())
             cells, sightings = LivePasses(store, self._labels).advance(evidence)
         resolution = self._settings.h3_resolution
-        sighted = regions_at([sighting.detection for sighting in sightings])
-        return Binned(known, distinct(earth.parents(cells, resolution)), distinct(sighted))
+        sighted = [sighting.detection for sighting in sightings]
+        return Binned(known, distinct(earth.parents(cells, resolution)), sighted)
 
     def fuse_cells(self, binned: Binned) -> MapUpdate:
         """The second half of `add`: mends the cells and contacts that those looks bear on."""
@@ -88,8 +90,11 @@ class Fuser:
                 cells = fuse_cells(looks.compress(among(wanted, binned.cells)), self._settings)
                 writing.write_cells(self.store, version, cells, self._labels.names, binned.cells)
                 passed = self._column(f"region FROM map_contacts WHERE region {IN_LIST}", regions)
-                focus = np.append(binned.sighted, np.array(passed, np.uint64))
-                if len(focus):
+                focus = np.append(_regions_near(binned.sighted), np.array(passed, np.uint64))
+                # Where dozens of passes have been, one more changes little and costs much.
+                turns = 1 + int(cells["passes_looked"].max(initial=0)) // _PASSES_A_TURN
+                due = digest(str(version), 4) % turns == 0
+                if len(focus) and (due or self._is_news(binned.sighted)):
                     self._mend_contacts(version, distinct(focus))
             return mapstore.changes_since(self.store, binned.known)
 
@@ -103,8 +108,7 @@ class Fuser:
             present = mapstore.read_contact(store, review.contact_id)
             scope = earth.around(regions_at([review, present or review]), 1)
             wider = earth.around(scope, 1)
-            bodies = self._column(f"body FROM map_contacts WHERE region {IN_LIST}", wider)
-            stored = (msgspec.msgpack.decode(body, type=Contact) for body in bodies)
+            stored = self._contacts(wider)
             found = [replace(c, status="unreviewed", remarks="") for c in stored if c.best]
             ground = Ground.of([*map(mapstore.decode_piece, self._pieces("piece", wider))])
             self._write_reviewed(version, found, ground, scope)
@@ -145,10 +149,22 @@ class Fuser:
         writing.write_ranks(store, version)
         store.put(map_notes=survey.coarse_notes() + alignment.notes)
 
-    def _mend_contacts(self, version: int, focus: np.ndarray) -> None:
-        scope = earth.around(focus, 1)
+    def _is_news(self, sighted: list[Detection]) -> bool:
+        """Whether a detection lies away from every contact, and so must not wait."""
+        strong = [found for found in sighted if not found.weak]
+        known = earth.points_of(self._contacts(earth.around(regions_at(strong), 1)))
+        away_m = earth.distances(earth.points_of(strong)[:, None], known)
+        return bool((away_m.min(axis=1, initial=np.inf) > _KNOWN_M).any())
+
+    def _contacts(self, regions: np.ndarray) -> list[Contact]:
+        bodies = self._column(f"body FROM map_contacts WHERE region {IN_LIST}", regions)
+        return [mapstore.decode_contact(body) for body in bodies]
+
+    def _mend_contacts(self, version: int, scope: np.ndarray) -> None:
+        """Finds the contacts of some regions again, from those and the ring around them."""
         for _ in range(_WRECK_ROUNDS):  # the pieces of a wreck lead on to its other end
-            pieces = [*map(mapstore.decode_piece, self._pieces("piece", earth.around(scope, 1)))]
+            wider = earth.around(scope, 1)
+            pieces = _trimmed([*map(mapstore.decode_piece, self._pieces("piece", wider))], wider)
             grown = distinct(np.concatenate([scope, *_under_wrecks(pieces)]))
             if len(grown) == len(scope):
                 break
@@ -197,6 +213,28 @@ def _regions(cells: np.ndarray) -> np.ndarray:
     if len(cells) and earth.resolution_of(cells[0]) < REGION:
         return change_resolution(cells, REGION).to_numpy()
     return distinct(earth.parents(cells, REGION))
+
+
+def _regions_near(found: list[Detection]) -> np.ndarray:
+    """Where the contacts that these could belong to may lie."""
+    steps = np.append(_JOINING_M * earth.unit(np.arange(0, 360, 60)), 0)
+    points = earth.moved(earth.points_of(found)[:, None], steps)
+    return earth.cells_at(points.reshape(-1, 3), REGION)
+
+
+def _trimmed(pieces: list[Piece], regions: np.ndarray) -> list[Piece]:
+    """Without the small sightings that lie outside some regions."""
+    found = [sighting.detection for piece in pieces for sighting in piece.sightings]
+    inside = iter(among(regions_at(found), regions).tolist())
+    return [
+        replace(
+            piece,
+            sightings=[
+                s for s in piece.sightings if next(inside) or size_m(s.detection) >= LARGE_M
+            ],
+        )
+        for piece in pieces
+    ]
 
 
 def _under_wrecks(pieces: list[Piece]) -> list[np.ndarray]:

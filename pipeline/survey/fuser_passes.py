@@ -158,7 +158,8 @@ class LivePasses:
         ).fetchall()
         if len(spans) < 2:
             return
-        outlines, assumed_m = [], {}
+        outlines = []
+        assumed_m: dict[str, float] = {}
         for other, vessel, first, last in spans:
             windows = range(max(first, last - _ALIGNED_WINDOWS) - 5, last + 6)
             runs = [run for run in self._runs(vessel, windows) if run.id == other]

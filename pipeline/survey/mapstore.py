@@ -25,7 +25,7 @@ from ...transforms.fusion.notes import shift_notes
 from ...transforms.fusion.placing import Piece, Shift, whole_pass
 from .store import Store
 
-_contact = msgspec.msgpack.Decoder(Contact).decode
+decode_contact = msgspec.msgpack.Decoder(Contact).decode
 _detection = msgspec.msgpack.Decoder(PlacedDetection).decode
 decode_piece = msgspec.msgpack.Decoder(Piece).decode
 decode_shift = msgspec.msgpack.Decoder(Shift).decode
@@ -70,7 +70,7 @@ def changes_since(store: Store, known: int) -> MapUpdate:
         return MapUpdate(
             cell_table(cells[~gone], _label_names(store)),
             sorted(
-                (replace(_contact(body), rank=place) for _, body, place in contacts if body),
+                (replace(decode_contact(body), rank=place) for _, body, place in contacts if body),
                 key=lambda contact: contact.rank,
             ),
             [_detection(body) for _, body in detections if body],
@@ -91,13 +91,13 @@ def read_cells(store: Store) -> pa.Table:
 def read_contacts(store: Store) -> list[Contact]:
     """Best first."""
     rows = _rows(store, "SELECT body FROM map_contacts WHERE body IS NOT NULL")
-    return rank(_contact(body) for (body,) in rows)
+    return rank(decode_contact(body) for (body,) in rows)
 
 
 def read_contact(store: Store, contact_id: str) -> Contact | None:
     query = "SELECT body, rank FROM map_contacts WHERE id = ? AND body IS NOT NULL"
     rows = _rows(store, query, contact_id)
-    return replace(_contact(rows[0][0]), rank=rows[0][1]) if rows else None
+    return replace(decode_contact(rows[0][0]), rank=rows[0][1]) if rows else None
 
 
 def read_detections(store: Store) -> list[PlacedDetection]:

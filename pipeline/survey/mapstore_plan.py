@@ -1,11 +1,8 @@
 """A survey's search area, its gaps, and lines that would fill them."""
 
-from pathlib import Path
-
 import numpy as np
 import shapely
 
-from ...schemas.areas import read_area
 from ...transforms.fusion.cells import cell_array
 from ...transforms.fusion.planning import Plan, Reach, plan_search
 from ...transforms.fusion.views import Ground
@@ -15,20 +12,9 @@ from .store import Store
 _RECENT_PIECES = 200
 
 
-def keep_area(store: Store) -> None:
-    """Copies the area that the settings name into the survey, which then needs its file no more."""
-    path = store.settings.search_area
-    if path and (Path(path).exists() or store.get("area_path", str, "") != path):
-        store.put(area_path=path, area=read_area(path).wkb)
-
-
 def search_area(store: Store) -> shapely.MultiPolygon | None:
-    path = store.settings.search_area
-    if not path:
-        return None
-    if store.get("area_path", str, "") != path:
-        return read_area(path)
-    return shapely.from_wkb(store.get("area", bytes, b""))
+    """As it was read when the survey was last written to."""
+    return shapely.from_wkb(store.get("area", bytes, b"")) if store.settings.search_area else None
 
 
 def plan(store: Store) -> Plan:

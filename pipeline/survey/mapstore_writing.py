@@ -15,7 +15,6 @@ from ...transforms.fusion.contacts import STATUS_ORDER
 from ...transforms.fusion.looks import LOOK
 from ...transforms.fusion.passes import Run
 from ...transforms.fusion.placing import Piece, Shift
-from ...transforms.fusion.seams import points_of
 from . import mapstore
 from .store import Store
 
@@ -79,15 +78,14 @@ def listed(values: np.ndarray | Iterable[Any]) -> str:
 
 def regions_at(places: Sequence[Any]) -> np.ndarray:
     """The region of each thing that has a latitude and a longitude."""
-    points = earth.to_points([p.latitude for p in places], [p.longitude for p in places])
-    return earth.cells_at(points, REGION)
+    return earth.cells_at(earth.points_of(places), REGION)
 
 
 def write_pieces(store: Store, run: Run, pieces: list[Piece], looks: list[bytes]) -> None:
     for leg, piece, seen in zip(run.legs, pieces, looks, strict=True):
         regions = earth.parents(np.frombuffer(seen, LOOK)["h3"], REGION)
         if piece.sightings:
-            regions = np.append(regions, earth.cells_at(points_of(piece.sightings), REGION))
+            regions = np.append(regions, regions_at([s.detection for s in piece.sightings]))
         regions = distinct(regions)
         span = (piece.track.time_us[0], piece.track.time_us[-1])
         blobs = (_encode(leg.end), regions.tobytes(), _encode(piece), seen)

@@ -63,7 +63,7 @@ def with_reviews(
     contacts, alone = apply_reviews(contacts, reviews)
     if not alone:
         return contacts
-    points = earth.to_points([r.latitude for r in alone], [r.longitude for r in alone])
+    points = earth.points_of(alone)
     views = looks_at(points, [labels.get(r.label) for r in alone], ground)
     return contacts + [_marked(*pair, settings) for pair in zip(alone, views, strict=True)]
 
@@ -158,7 +158,7 @@ def _fold_wrecks(contacts: list[Contact]) -> list[Contact]:
     wrecks = [k for k, box in enumerate(boxes) if large[k] and not box.weak]
     if not wrecks:
         return contacts
-    points = earth.to_points([c.latitude for c in contacts], [c.longitude for c in contacts])
+    points = earth.points_of(contacts)
     folded: set[int] = set()
     demoted: set[int] = set()
     for k in wrecks:

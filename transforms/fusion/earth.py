@@ -4,6 +4,9 @@ A point is `[x, y, z]` in metres on the WGS 84 ellipsoid. A step over the ground
 `north + 1j * east` in metres, so that its angle is a compass bearing.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from h3ronpy import grid_disk, vector
 from numpy.typing import ArrayLike
@@ -20,6 +23,13 @@ def to_points(latitude: ArrayLike, longitude: ArrayLike) -> np.ndarray:
     normal = _EQUATOR_M / np.sqrt(1 - (1 - _SQUASH) * sin * sin)
     ring = normal * np.cos(phi)
     return _stacked(ring * np.cos(lam), ring * np.sin(lam), normal * _SQUASH * sin)
+
+
+def points_of(places: Sequence[Any]) -> np.ndarray:
+    """Of things that have a latitude and a longitude."""
+    if not places:
+        return np.zeros((0, 3))
+    return to_points([p.latitude for p in places], [p.longitude for p in places])
 
 
 def to_degrees(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby, product
 
+from . import earth
 from .labels import Labels
 from .placing import MAX_AVERAGED, Sighting
-from .seams import points_of
 
 # Squared distances, in standard deviations, within which a sighting may join a group.
 _GATE = 13.0
@@ -91,7 +91,7 @@ class Grid:
 def group_sightings(sightings: Sequence[Sighting], labels: Labels) -> list[Group]:
     """Pass after pass joins the groups so far, which keeps them steady as a survey grows."""
     by_scale: dict[int, list[Group]] = {}
-    points = points_of(sightings).tolist()
+    points = earth.points_of([s.detection for s in sightings]).tolist()
     order = sorted(range(len(sightings)), key=lambda k: _turn(sightings[k]))
     for k in order:
         scale = labels.scales[sightings[k].detection.label]

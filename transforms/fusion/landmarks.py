@@ -11,7 +11,7 @@ from .arrays import among, distinct, starts, unpack
 from .labels import Labels
 from .passes import Run
 from .placing import Shift, place
-from .seams import points_of, suppress
+from .seams import suppress
 from .strips import STRIP, sample
 
 GROUND_RESOLUTION = 12  # cells about 19 m wide tell which passes overlap
@@ -67,7 +67,7 @@ def outline(run: Run, settings: Settings, labels: Labels) -> Outline:
     sightings.sort(key=lambda s: -s.detection.confidence)
     found = [s.detection for s in sightings]
     marks = np.zeros(len(found), MARK)
-    marks["point"] = points_of(sightings)
+    marks["point"] = earth.points_of(found)
     marks["cell"] = earth.cells_at(marks["point"], GROUND_RESOLUTION)
     if all(leg.stretch.layback_m is None for leg in run.legs):
         marks["tow"] = earth.unit([d.heading_deg - d.crab_deg for d in found])

@@ -104,7 +104,7 @@ def _heat(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Full confidence under each box, fading around it as far as its position is in doubt."""
     found = [s.detection for s in sightings]
-    origin = earth.to_points([d.latitude for d in found], [d.longitude for d in found])
+    origin = earth.points_of(found)
     ahead = earth.unit([d.heading_deg for d in found])
     along, across, confidence = np.array([(d.along_m, d.across_m, d.confidence) for d in found]).T
     sigma_m = np.array([min(math.hypot(s.own_m, s.shared_m), 5.0) for s in sightings])

@@ -119,7 +119,7 @@ def _misfit(detection: Detection, track: Track) -> float:
 def _link(vessel: str, stretch: Stretch, tips: Iterable[End]) -> tuple[Stretch, End]:
     track = stretch.track
     fits = [(*fit, tip) for tip in tips if (fit := _continues(tip, track))]
-    if fits:
+    if fits and not stretch.restarted:
         _, left, right, tip = min(fits, key=lambda fit: (fit[0], fit[3].pass_id))
         pass_id = tip.pass_id
         if tip.time_us == track.time_us[0]:

@@ -177,7 +177,7 @@ def _carried(
     """Detections moved with the transducer, and which of them it saw while turning."""
     knots = time_us - time_us[0]
     when = np.array([d.time_us for d in detections]) - time_us[0]
-    found = earth.to_points([d.latitude for d in detections], [d.longitude for d in detections])
+    found = earth.points_of(detections)
     turn = np.angle(np.interp(when, knots, earth.unit(turn_deg)), deg=True)
     reach = earth.steps(_along(when, knots, antenna), found) * earth.unit(turn)
     latitude, longitude = earth.to_degrees(earth.moved(_along(when, knots, fish), reach))

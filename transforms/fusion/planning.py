@@ -88,7 +88,8 @@ def plan_search(
     cells = cells[cells["searched"] > 0]
     centres = earth.centres(cells["h3"])
     area_m2 = done_m2 = found_m2 = 0.0
-    gaps, lines = [], []
+    gaps = []
+    lines: list[Line] = []
     for part in parts:
         frame = _frame_for(part, passes)
         flat = shapely.transform(part, frame.from_degrees)

@@ -21,7 +21,7 @@ def apply_reviews(
         return contacts, []
     latest = {r.contact_id: r for r in sorted(reviews, key=lambda r: (r.time_us, r.contact_id))}
     places = {contact.id: k for k, contact in enumerate(contacts)}
-    points = earth.to_points([c.latitude for c in contacts], [c.longitude for c in contacts])
+    points = earth.points_of(contacts)
     words: dict[int, Review] = {}
     alone = []
     for review in latest.values():

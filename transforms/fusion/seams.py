@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,16 +22,11 @@ def size_m(detection: Detection) -> float:
     return max(detection.along_m, detection.across_m)
 
 
-def points_of(sightings: Sequence[Sighting]) -> np.ndarray:
-    found = [s.detection for s in sightings]
-    return earth.to_points([d.latitude for d in found], [d.longitude for d in found])
-
-
 def suppress(sightings: Iterable[Sighting], labels: Labels, overlap: float) -> list[Sighting]:
     """Merges a vessel's repeated reports of an object. The result is by vessel and time."""
     ordered = sorted(sightings, key=_when)
     found = [s.detection for s in ordered]
-    points = points_of(ordered)
+    points = earth.points_of(found)
     rivals = _rivals(found, points, labels, overlap)
     target = labels.target.name
 

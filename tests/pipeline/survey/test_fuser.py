@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from support.evidence import CARD, Thing, Voyage, crossed, lawn, rocks
 from swathmap.pipeline.survey import mapstore
 from swathmap.pipeline.survey.fuser import Fuser
-from swathmap.pipeline.survey.mapstore_plan import keep_area, plan
+from swathmap.pipeline.survey.mapstore_plan import plan
 from swathmap.pipeline.survey.store import Store, writing
 from swathmap.schemas.maps import Review
 from swathmap.schemas.settings import Settings
@@ -207,9 +207,7 @@ def test_a_survey_keeps_its_area_when_the_file_goes(tmp_path):
     corners = zip(*voyage.degrees([0j, 50 + 0j, 50 + 60j, 60j]), strict=True)
     path.write_text("<gpx>" + "".join(f'<wpt lat="{a}" lon="{b}"/>' for a, b in corners) + "</gpx>")
     with writing(tmp_path / "survey", Settings(search_area=str(path)), CARD) as store:
-        keep_area(store)
         path.unlink()
-        keep_area(store)
         for found in voyage.evidence():
             Fuser(store).add(found)
         planned = plan(store)

@@ -36,6 +36,14 @@ def test_a_short_dropout_does_not_end_a_pass_and_a_long_one_does(lost, passes):
     assert not ((north > 29.1) & (north < 30.9 + 6 * lost)).any()
 
 
+def test_a_restarted_counter_begins_a_new_pass():
+    evidence = Voyage(lawn(1)).evidence()
+    evidence[5] = replace(
+        evidence[5], stretches=[replace(evidence[5].stretches[0], restarted=True)]
+    )
+    assert len(fused(evidence).passes) == 2
+
+
 def test_a_slow_u_turn_does_not_make_the_return_line_the_same_pass():
     evidence = Voyage(lawn(2, 60, 24)).evidence()
     model = evidence[0].stretches[0]
