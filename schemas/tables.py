@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from math import isfinite, nan
+from typing import Any
 
 import numpy as np
 
@@ -120,7 +121,7 @@ def read_table(
     return None
 
 
-def _split(lines: Sequence[str] | io.StringIO, separator: str) -> "csv._reader":
+def _split(lines: Sequence[str] | io.StringIO, separator: str) -> Any:
     trimmed = (line.strip() for line in lines) if separator == " " else lines
     return csv.reader(trimmed, delimiter=separator, skipinitialspace=True)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...schemas.errors import UserError
 from ...schemas.formats import Recording
-from ...schemas.pings import SIDES
+from ...schemas.pings import SIDES, Side
 from ...transforms.sonar.bottom import find_bottom
 from ...transforms.sonar.resample import echogram
 from ...transforms.sonar.runs import gather
@@ -26,7 +26,7 @@ _FOUND, _LOGGED, _INK = (0, 160, 255), (255, 190, 60), (235, 235, 235)  # blue, 
 
 @dataclass(frozen=True)
 class Waterfall:
-    sides: dict[str, np.ndarray]  # near to far
+    sides: dict[Side, np.ndarray]  # near to far
     bin_m: float
     time_s: np.ndarray
     logged_m: np.ndarray

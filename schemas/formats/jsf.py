@@ -191,7 +191,7 @@ def write_jsf(path: str | Path, batches: Iterable[pa.RecordBatch]) -> None:
             khz = run["frequency_khz"].tolist()
             subsystems = [_SIDE_SCAN[frequencies.setdefault(f, len(frequencies))] for f in khz]
             sides = [side for side, samples in enumerate(run.samples) if samples.size]
-            file.write(joined(*(_messages(run, side, subsystems) for side in sides)))
+            file.write(joined(*(_messages(run, side, subsystems) for side in sides)).data)
 
 
 def _messages(run: Run, side: int, subsystems: list[int]) -> np.ndarray:

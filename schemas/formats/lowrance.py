@@ -56,7 +56,7 @@ def _framing(version: int) -> Framing:
 
     Each also states its own offset, which is of no use once a file has lost bytes.
     """
-    at = [_FIELDS[name][version - 1] for name in ("length", "channel", "count")]
+    at = [int(_FIELDS[name][version - 1]) for name in ("length", "channel", "count")]
     unpack = struct.Struct(f"<{at[0]}xH{at[1] - at[0] - 2}xH{at[2] - at[1] - 2}xH").unpack_from
     size = _HEADER_BYTES[version]
     least = size if version == 2 else _SHORT_HEADER
@@ -192,4 +192,4 @@ def write_lowrance(path: str | Path, batches: Iterable[pa.RecordBatch]) -> None:
                 flags=_VALID_POSITION | _VALID_HEADING,
                 ms=ms,
             )
-            file.write(joined(head, samples))
+            file.write(joined(head, samples).data)

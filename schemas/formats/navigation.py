@@ -8,13 +8,13 @@ import numpy as np
 
 from ..errors import UserError
 from .fixes import MAX_NAVIGATION_BYTES, Fixes, read_fixes
+from .positions import rough_points
 from .storage import Opener, file_size, read_at
 
 _DAY_S = 86_400
 _GAP_S = (10.0, 120.0)  # a gap is three usual intervals, within these bounds
 _OVERHANG_S = 1.0  # the track may stop one fix short of the pings
 _STOPPED_S = 3.0
-_METRES_PER_DEGREE = 111_200
 
 
 def load_fixes(path: str, crs: str | None, opener: Opener) -> Fixes:
@@ -132,8 +132,7 @@ def _fresh(clock: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def _jumps(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     """Fixes that leap away and straight back. Left in, they would bend their neighbours' pings."""
-    east = np.unwrap(longitude, period=360) * np.cos(np.radians(latitude[0]))
-    points = (east + 1j * latitude) * _METRES_PER_DEGREE
+    points = rough_points(latitude, longitude)
     steps, across = np.abs(np.diff(points)), np.abs(points[2:] - points[:-2])
     leap = np.minimum(steps[1:], steps[:-1]) > 5 + 2 * np.maximum(across, np.median(steps))
     return np.concatenate([[False], leap, [False]])

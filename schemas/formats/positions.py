@@ -7,6 +7,8 @@ import numpy as np
 
 from ..errors import UserError
 
+METRES_PER_DEGREE = 111_200  # of latitude, within 1%
+
 
 def to_degrees(
     x: np.ndarray, y: np.ndarray, crs: str | None, path: str
@@ -34,6 +36,12 @@ def to_degrees(
 def beyond_degrees(x: np.ndarray, y: np.ndarray) -> bool:
     """Whether most known positions are too large to be degrees."""
     return bool(2 * ((np.abs(x) > 360) | (np.abs(y) > 90)).sum() > np.isfinite(x).sum())
+
+
+def rough_points(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    """A track as complex metres, good enough to compare its steps."""
+    east = np.unwrap(longitude, period=360) * np.cos(np.radians(latitude[0]))
+    return (latitude + 1j * east) * METRES_PER_DEGREE
 
 
 def utm_crs(zone: int, north: bool) -> str:

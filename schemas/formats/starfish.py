@@ -147,7 +147,7 @@ def write_logdoc(path: str | Path, batches: Iterable[pa.RecordBatch]) -> None:
                 _ALTITUDE: run.known("altitude_m").astype("<f8")[:, None],
                 _PING: joined(*sides),
             }
-            file.write(joined(*(_records(run, *item) for item in payloads.items())))
+            file.write(joined(*(_records(run, *item) for item in payloads.items())).data)
 
 
 def _fixes(run: Run) -> np.ndarray:

@@ -14,6 +14,7 @@ from ..pings import MAX_RANGE_M, MAX_SAMPLES, SIDES, column, ping_batch
 from ..validity import LATEST_US
 from .echoes import tally
 from .framed import SEGMENT_BYTES
+from .positions import rough_points
 from .recording import Recording, Segment, segment_of
 from .storage import opened, read_at, siblings, split_path
 from .undated import undated_start_us
@@ -29,6 +30,7 @@ _SIGNATURE = re.compile(
 )
 _ONE_SIDE = re.compile(r"(?:^|[\W_])(?:(port)|starboard|stbd)(?:$|[\W_\d]*$)", re.IGNORECASE)
 _ASSUMED_MPS = 1.5
+_DARK = 0.75  # water is darker than this share of the bed beyond it
 _YEAR_1980_US = 315_532_800_000_000
 
 
@@ -47,6 +49,10 @@ class WaterfallRecording(Recording):
                 "image rows that the navigation does not reach",
                 len(self._image) - len(rows),
             )
+        if self._corrected:
+            self.note("No water column shows, so the image is taken to be in ground range.")
+        if len(sides := self._halves(self._image)) == 1:
+            self.note(f"The image is taken to show only the {next(iter(sides))} side, as named.")
         step = max(SEGMENT_BYTES // self._image.shape[1], 1)
         for begin in range(0 if after is None else after.locator[1], len(rows), step):
             part = slice(begin, begin + step)
@@ -116,16 +122,12 @@ class WaterfallRecording(Recording):
         depths = []
         for rows in np.array_split(image, min(16, len(image) // 64 + 1)):
             sides = self._halves(rows[:: len(rows) // 64 + 1])
-            profile = sum(
-                s.mean(axis=0)[:: -1 if side == "port" else 1] for side, s in sides.items()
-            )
+            outward = [s[:, ::-1] if side == "port" else s for side, s in sides.items()]
+            profile = np.vstack(outward).mean(axis=0)
             width = max(len(profile) // 100, 1)
             near = np.convolve(profile, np.ones(width), "valid")[: len(profile) * 2 // 3]
             depths.append(((np.minimum.accumulate(near) + 1) / (near + 1)).min())
-        corrected = bool(np.median(depths) > 0.75)
-        if corrected:
-            self.note("No water column shows, so the image is taken to be in ground range.")
-        return corrected
+        return bool(np.median(depths) > _DARK)
 
     @cached_property
     def _rows(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -163,7 +165,6 @@ class WaterfallRecording(Recording):
         time_us += round(self.settings.nav_offset_s * 1e6)
         if time_us[0] < 0 or time_us[-1] > LATEST_US:
             raise UserError(f"{path} has times outside the years 1970 to 2100. Check their unit.")
-        self._corrected  # noqa: B018 (settled here, so that its note is part of the index)
         return rows, columns | {"time_us": time_us, "number": np.arange(len(rows))}
 
     def _clock_and_places(
@@ -177,10 +178,8 @@ class WaterfallRecording(Recording):
         clock = spread_times(path, columns.get("time_s", np.full(count, np.nan)))
         timed = np.isfinite(clock).any()
         if "row" in columns:
-            places = columns["row"] - (
-                np.nanmin(columns["row"], initial=2) == 1
-                and np.nanmax(columns["row"], initial=0) == height
-            )
+            from_one = 0 not in columns["row"] and height in columns["row"]
+            places = columns["row"] - from_one
         elif count == height:
             places = np.arange(count, dtype=float)
         else:
@@ -214,13 +213,8 @@ def _length_m(fixes: "Fixes") -> float:
     """Measured between a few fixes, so that the scatter of the others does not add to it."""
     known = np.flatnonzero(np.isfinite(fixes.columns["latitude"]))
     rows = known[np.linspace(0, len(known) - 1, 50).astype(int)]
-    north, east = (
-        fixes.columns["latitude"][rows],
-        np.unwrap(fixes.columns["longitude"][rows], period=360),
-    )
-    return float(
-        np.hypot(np.diff(north), np.diff(east) * np.cos(np.radians(north[0]))).sum() * 111_200
-    )
+    points = rough_points(fixes.columns["latitude"][rows], fixes.columns["longitude"][rows])
+    return float(np.abs(np.diff(points)).sum())
 
 
 def write_waterfall(path: str | Path, batches: Iterable[pa.RecordBatch]) -> None:

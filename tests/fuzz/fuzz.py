@@ -3,9 +3,11 @@
 Needs atheris, on Linux or macOS. The corpus and any failing input are kept in .cache/fuzz/NAME.
 """
 
+import gc
 import resource
 import sys
 import tempfile
+import types
 from functools import partial
 from pathlib import Path
 
@@ -33,14 +35,14 @@ def main(name, seconds="600"):
 
 
 def instrument(modules):
-    """The import hook of atheris does not see an editable install, so this works on functions."""
-    import gc
-    import types
+    """The import hook of atheris does not see an editable install, so this works on functions.
 
+    Comparisons are not traced: atheris would keep every array that took part in one.
+    """
     names = {module.__name__ for module in modules}
     for found in gc.get_objects():
         if type(found) is types.FunctionType and found.__module__ in names:
-            atheris.instrument_func(found)
+            found.__code__ = atheris.patch_code(found.__code__, trace_dataflow=False)
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ class HumminbirdRecording(FramedRecording):
             which = np.flatnonzero(head["beam"] >> 1 == PORT_BEAM >> 1)
             tally(skipped, OTHER_CHANNEL, len(head) - len(which))
             head = head.take(which)
-            stated = {name: head[name] if name in kind.fields else 0 for name in FIELDS}
+            stated = {name: head[name] if name in (kind.names or ()) else 0 for name in FIELDS}
             period_us = stated["period_us"]
             period_us = np.where((period_us >= 4) & (period_us <= 250), period_us, PERIOD_US)
             sample_m = period_us * 1e-6 * state["sound_mps"] / 2

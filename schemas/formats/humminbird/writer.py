@@ -44,8 +44,8 @@ def write_humminbird(
             for side in (side for side, samples in enumerate(run.samples) if samples.size):
                 records = _records(run, side, ms, tags)
                 offsets = files[side].tell() + records.shape[1] * np.arange(len(run))
-                files[side].write(records)
-                files[side + 2].write(np.stack([ms, offsets], axis=1).astype(">u4"))
+                files[side].write(records.data)
+                files[side + 2].write(np.stack([ms, offsets], axis=1).astype(">u4").tobytes())
                 count, last_ms = count + len(run), int(ms[-1])
     order, size, mark = ("<", 96, b"\xc3\1") if header_bytes == 152 else (">", 64, b"\xc1\0")
     dat = struct.pack(f"{order}2s18xI20xII", mark, start_s or 0, count, last_ms)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..echoes import calendar_us
+from ..positions import METRES_PER_DEGREE
 
 
 def one_way(sound_mps: np.ndarray) -> np.ndarray:
@@ -38,7 +39,9 @@ def _layback(pings: np.ndarray, own: np.ndarray) -> np.ndarray:
     east, north = pings["x"] - pings["ship_x"], pings["y"] - pings["ship_y"]
     degrees = (np.abs(pings["x"]) <= 360) & (np.abs(pings["y"]) <= 90)
     arc = np.hypot(((east + 180) % 360 - 180) * np.cos(np.radians(pings["y"])), north)
-    apart_m = np.where(ship & own, np.where(degrees, arc * 111_200, np.hypot(east, north)), 0)
+    apart_m = np.where(
+        ship & own, np.where(degrees, arc * METRES_PER_DEGREE, np.hypot(east, north)), 0
+    )
     cable_m = np.sqrt(np.square(pings["cable_m"], dtype=float) - np.square(pings["depth_m"]))
     stated = np.abs(pings["layback_m"])
     layback = np.where(stated > 0, stated, np.where(ship, cable_m, np.nan))

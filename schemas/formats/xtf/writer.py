@@ -28,7 +28,7 @@ def write_xtf(path: str | Path, batches: Iterable[pa.RecordBatch]) -> None:
             pairs = np.array([channels.setdefault(kind, len(channels)) for kind in kinds])
             if len(channels) > _FREQUENCIES:
                 raise ValueError(f"at most {_FREQUENCIES} kinds of channel fit in one file")
-            file.write(_packets(run, pairs))
+            file.write(_packets(run, pairs).data)
         file.seek(0)
         file.write(_header(channels))
 
