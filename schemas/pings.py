@@ -39,6 +39,7 @@ _COLUMNS: tuple[tuple[str, pa.DataType, Any], ...] = (
     ("sample_bytes", pa.uint8(), 1),
 )
 NUMERIC_COLUMNS = tuple(name for name, _, _ in _COLUMNS)
+_NUMERIC_PLACES = list(range(1, len(_COLUMNS) + 1))
 
 PING_SCHEMA = pa.schema(
     [
@@ -94,6 +95,12 @@ def column(batch: pa.RecordBatch, name: str) -> np.ndarray:
         bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
         return bits[start : start + count].view(np.bool_)
     return np.frombuffer(data, array.type.to_pandas_dtype(), start + count)[start:]
+
+
+def numeric_columns(batches: Sequence[pa.RecordBatch]) -> dict[str, np.ndarray]:
+    """Every numeric column of some batches, end to end."""
+    numbers = pa.concat_batches([batch.select(_NUMERIC_PLACES) for batch in batches])
+    return {name: column(numbers, name) for name in NUMERIC_COLUMNS}
 
 
 def sample_buffer(batch: pa.RecordBatch, side: Side) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ COMMANDS = (
     "process",
     "feed",
     "stream",
+    "gather",
     "serve",
     "export",
     "detect",

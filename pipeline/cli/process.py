@@ -86,6 +86,8 @@ def process(
                 meanwhile=prepare,
             )
 
+    if summary is None:  # handed to a runner that was not waited for
+        return
     from ..survey.summary import describe
 
     print(describe(summary, out))

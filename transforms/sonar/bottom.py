@@ -29,7 +29,7 @@ def find_bottom(
     Nothing nearer than `start_m` was recorded.
     """
     blank = int(start_m / bin_m + 0.5)
-    contrast = np.mean([_edges(side, blank) for side in sides], axis=0)
+    contrast = _edges(np.sum(sides, axis=0, dtype=np.float32), blank)
     rows = np.arange(len(contrast))
     best = contrast.max(axis=1)
     # Of edges that are nearly as strong, the nearest is the bed, and its top is a few bins on.
@@ -58,7 +58,7 @@ def find_bottom(
 def _edges(echo: np.ndarray, blank: int) -> np.ndarray:
     """How well each bin's near edge parts dark water from a lasting brightness."""
     width = max(int(_HIGHEST * echo.shape[1]), 2)
-    echo = cv2.blur(echo[:, :width].astype(np.float32, copy=False), (1, 3))
+    echo = cv2.blur(echo[:, :width], (1, 3))
     # Blanking and the pulse's own ringing come first. They take the level of the water after them.
     mean = echo.mean(axis=0)
     blank = min(blank + _PULSE_BINS, width - 1)

@@ -14,6 +14,7 @@ QUIET = 0.65  # of open water's echo, which itself holds some: below this is onl
 _NADIR = 0.5  # of the altitude: steeper than this, objects lay over and cast almost no shadow
 _MIN_NEAR_M = 0.4
 _CELL_BINS = 16
+_GLANCE_ROWS = 32
 _MIN_HIDDEN_M = 2.5  # longer than the shadow of a thing that is searched for
 _MIN_GAP_M = 0.5
 
@@ -69,24 +70,25 @@ def seen_ground(
 
     first = np.minimum(np.searchsorted(source.along_m, knots_m[:-1]), len(source.echo) - 1)
     last = np.maximum(np.searchsorted(source.along_m, knots_m[1:]), first + 1)
-    integral = cv2.integral(source.echo)
-    rows = (integral[last] - integral[first]) / (last - first)[:, None]
-    level = np.diff(rows[:, edges]) / np.diff(edges)
-    water = open_water(source, rows, altitude_m)[:, None]
-    grain, broad_grain = _grain(source, first, last, edges)
-
+    means = [
+        cv2.reduce(source.echo[a:b], 0, cv2.REDUCE_AVG) for a, b in zip(first, last, strict=True)
+    ]
+    summed = np.hstack([np.zeros((len(means), 1)), np.vstack(means)]).cumsum(axis=1)
+    level = np.diff(summed[:, edges]) / np.diff(edges)
+    water = open_water(source, summed, altitude_m)[:, None]
     brightest = np.where(on_bed, level, 0).max(axis=1, keepdims=True)
-    margin = np.clip(0.15 * (brightest - water), 0.15 * water, 0.4 * water)
-    loud = level > water + margin
-    # Gain that rises with range can make far noise as loud as the bed. Only grain tells them apart.
-    if median(broad_grain[on_bed.any(axis=0)][: max(2, len(edges) // 3)]) > _GRAINY_SONAR:
-        loud &= broad_grain > _SURELY_NOISE
-    steady = cv2.blur(grain, (3, 1), borderType=cv2.BORDER_REPLICATE)
-    faint = (steady > _SURELY_BED) & (grain > _SURELY_NOISE / 2) & (level > QUIET * water)
-    faint &= brightest > 1.25 * water  # pings with no bed at all borrow their neighbours' grain
+    live = level > water + np.clip(0.15 * (brightest - water), 0.15 * water, 0.4 * water)
+    if not (live[on_bed].all() and _grain_is_plain(source, edges, on_bed.all(axis=0))):
+        grain, broad = _grain(source.echo, source.blurred_rows, first, last, edges)
+        # Gain that rises with range can make far noise as loud as the bed. Grain tells them apart.
+        if _near_grain(broad[on_bed.any(axis=0)]) > _GRAINY_SONAR:
+            live &= broad > _SURELY_NOISE
+        steady = cv2.blur(grain, (3, 1), borderType=cv2.BORDER_REPLICATE)
+        faint = (steady > _SURELY_BED) & (grain > _SURELY_NOISE / 2) & (level > QUIET * water)
+        live |= faint & (brightest > 1.25 * water)  # else the grain is the next interval's
     share = on_bed * level / bed_level(edges_m[:, 1:])
     usual = np.sort(share, axis=1)[:, [-1 - len(edges) // 5]]  # below 1 if the gain was turned down
-    live = on_bed & (loud | faint) & (share > SHADOW * np.minimum(usual, 1))
+    live &= on_bed & (share > SHADOW * np.minimum(usual, 1))
 
     paired = live[:, 1:] & live[:, :-1]  # one cell alone may be chance
     ends = np.where(paired.any(axis=1), len(edges) - 1 - paired[:, ::-1].argmax(axis=1), 0)
@@ -115,11 +117,11 @@ def lost_pings_m(source: Echogram, knots_m: np.ndarray) -> np.ndarray:
 
     They came back nearly empty, as in bubbles, or saturated, or a stalled recorder repeated one.
     """
-    coarse = np.ascontiguousarray(source.echo[:, ::8])
-    level = coarse.mean(axis=1)
-    lost = (level < max(0.3 * median(level), 0.15 * np.sort(level)[-1 - len(level) // 10])) | (
-        coarse.min(axis=1) == coarse.max(axis=1)
-    )
+    coarse = np.ascontiguousarray(source.echo[:, :: max(source.echo.shape[1] // 48, 1)])
+    level = coarse.sum(axis=1)
+    ordered = np.sort(level)
+    lost = level < max(0.3 * ordered[len(level) // 2], 0.15 * ordered[-1 - len(level) // 10])
+    lost |= (coarse == coarse[:, :1]).all(axis=1)
     repeated = (coarse[1:] == coarse[:-1]).all(axis=1)
     if repeated.any():  # a drawing without speckle repeats too, but it has no grain
         slope = np.diff(coarse[1:], axis=1)
@@ -131,12 +133,27 @@ def lost_pings_m(source: Echogram, knots_m: np.ndarray) -> np.ndarray:
     )
 
 
+def _grain_is_plain(source: Echogram, edges: np.ndarray, on_bed: np.ndarray) -> bool:
+    """Whether a few pings show that grain will change nothing: it is everywhere, or nowhere."""
+    middle = max(len(source.echo) // 2 - _GLANCE_ROWS // 2, 0)
+    glance = source.echo[middle : middle + _GLANCE_ROWS]
+    if len(glance) <= 2 * source.blurred_rows or not on_bed.any():
+        return False
+    grain = _grain(glance, source.blurred_rows, np.array([0]), np.array([len(glance)]), edges)[1][
+        on_bed
+    ]
+    return bool(grain.min() > 3 * _SURELY_NOISE or _near_grain(grain) < 0.7 * _GRAINY_SONAR)
+
+
+def _near_grain(grain: np.ndarray) -> float:
+    return median(grain[: max(2, len(grain) // 3)])
+
+
 def _grain(
-    source: Echogram, first: np.ndarray, last: np.ndarray, edges: np.ndarray
+    echo: np.ndarray, lag: int, first: np.ndarray, last: np.ndarray, edges: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The correlation of fine detail between pings: about each cell, and for whole columns."""
-    lag = source.blurred_rows
-    detail = source.echo - cv2.blur(source.echo, (15, 1))
+    detail = echo - cv2.blur(echo, (15, 1))
     detail -= detail.mean(axis=0)  # interference that stands at one range is not the bed
     one, next_one = detail[:-lag], detail[lag:]
     shared, total = (cv2.integral(x)[:, edges] for x in (one * next_one, one * one))

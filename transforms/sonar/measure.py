@@ -7,22 +7,24 @@ import numpy as np
 
 from .gain import SEABED
 
+_UNLIT_M = 0.15  # how far a body's middle lies behind its echo's, in simulation
 _SHADOW_CONTRAST = 0.8  # a shadow is at least this much darker than the bed
 
 
 def echo_size(image: np.ndarray, box: np.ndarray) -> tuple[float, float]:
     """Length and width in pixels of the bright part of a box, along its own axes."""
-    x0, y0, x1, y1 = _inside(image, box, grow=0.15)
-    patch = cv2.blur(image[y0:y1, x0:x1], (3, 3))
-    peak = np.sort(patch, axis=None)[int(0.95 * patch.size)]
-    bright = (patch > (0.6 * SEABED + 0.4 * float(peak))).astype(np.uint8)
-    count, parts, stats, _ = cv2.connectedComponentsWithStats(bright)
-    if count < 2 or peak < 1.15 * SEABED:
+    x0, y0, x1, y1 = _inside(image, box, grow=0.3)
+    patch = cv2.GaussianBlur(image[y0:y1, x0:x1], (5, 5), 1)
+    peak = float(np.sort(patch, axis=None)[int(0.98 * patch.size)])
+    bright = (patch > (SEABED + peak) / 2).astype(np.uint8)
+    if peak < 1.15 * SEABED:
         return max(box[2] - box[0], box[3] - box[1]), min(box[2] - box[0], box[3] - box[1])
-    sizes = stats[1:, cv2.CC_STAT_AREA]
-    solid = np.append(False, sizes >= 0.15 * sizes.max())  # limbs count, and speckle does not
-    sides = cv2.minAreaRect(cv2.findNonZero(solid[parts].astype(np.uint8)))[1]
-    return max(sides) + 1, min(sides) + 1
+    parts = cv2.connectedComponents(cv2.dilate(bright, None))[1] * bright
+    weights = np.bincount(parts.ravel(), patch.ravel() - float(SEABED))[1:]
+    solid = np.append(False, weights >= 0.12 * weights.max())  # limbs count, and speckle does not
+    hull = cv2.convexHull(cv2.findNonZero(solid[parts].astype(np.uint8))).reshape(-1, 2)
+    length = np.sqrt(np.square(hull[:, None] - hull).sum(axis=2).max())
+    return float(length) + 1, min(cv2.minAreaRect(hull)[1]) + 1
 
 
 def shadow_span(image: np.ndarray, box: np.ndarray) -> tuple[float, float] | None:
@@ -46,9 +48,13 @@ def height_from_shadow(altitude_m: float, begins_m: float, ends_m: float) -> flo
     return altitude_m * (tip - top) / tip
 
 
-def undo_layover(ground_m: float, altitude_m: float, raised_m: float) -> float:
-    """The true ground range of an echo from above the bed, which seems nearer than it is."""
-    return math.sqrt(ground_m**2 + altitude_m**2 - (altitude_m - raised_m) ** 2)
+def middle_range(echo_m: float, altitude_m: float, height_m: float) -> float:
+    """The ground range of an object's middle, from that of its echo.
+
+    The echo comes from above the bed, which makes it seem nearer, and from the lit side alone.
+    """
+    unlaid = math.sqrt(echo_m**2 + altitude_m**2 - (altitude_m - height_m / 2) ** 2)
+    return unlaid + min(height_m / 2, _UNLIT_M)
 
 
 def _inside(image: np.ndarray, box: np.ndarray, grow: float) -> tuple[int, int, int, int]:

@@ -14,7 +14,7 @@ from ...schemas.cards import Label
 from ...schemas.evidence import Detection, Evidence
 from ...schemas.settings import Settings
 from .assembly import TiledWindow, assemble_tiles
-from .measure import echo_size, height_from_shadow, shadow_span, undo_layover
+from .measure import echo_size, height_from_shadow, middle_range, shadow_span
 from .tiles import WIDE_MARGIN_M, Tile
 from .windows import PingWindow
 
@@ -90,7 +90,7 @@ def _describe(
     if span := shadow_span(tile.image, box):
         shadow = round((span[1] - span[0]) * pixel_m, 2)
         height = round(height_from_shadow(altitude, span[0] * pixel_m, span[1] * pixel_m), 2)
-    ground = undo_layover(x * pixel_m, altitude, (height or 0) / 2)
+    ground = middle_range(x * pixel_m, altitude, height or 0)
     latitude, longitude = tile.ground(np.array(ground / pixel_m), np.array(y))
     identity = f"{time_us} {channel.side} {channel.frequency_khz:.0f} {label} {ground:.2f}"
     identity += f" {latitude:.4f} {longitude:.4f}"  # tells boats apart, whatever they are called

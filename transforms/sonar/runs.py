@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...schemas.pings import MAX_RANGE_M, NUMERIC_COLUMNS, SIDES, Side, column, sample_buffer
+from ...schemas.pings import MAX_RANGE_M, SIDES, Side, numeric_columns, sample_buffer
 from .windows import PingWindow
 
 MIN_SAMPLES = 16
@@ -45,7 +45,7 @@ class Pings:
 
 def gather(window: PingWindow) -> Pings:
     blocks = window.blocks
-    columns = {name: np.concatenate([column(b, name) for b in blocks]) for name in NUMERIC_COLUMNS}
+    columns = numeric_columns(blocks)
     columns["time_s"] = (columns["time_us"] - window.owned_us[0]) / 1e6
     columns["block"] = np.repeat(np.arange(len(blocks)), [len(b) for b in blocks])
     columns["frequency_khz"] = np.where(

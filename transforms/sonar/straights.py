@@ -1,6 +1,7 @@
 """A straight part of a run, seen coarsely over the whole window: its bed and its channels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Channel:
     reach_m: np.ndarray
     overview: Echogram  # one ping for each of the straight's `rows_m`
 
-    @property
+    @cached_property
     def spacing_m(self) -> float:
         return max(median(np.diff(self.along_m)), 1e-3)
 

@@ -107,12 +107,17 @@ class _Cutter:
         )
 
     def resolution(self, gaps_m: np.ndarray) -> np.ndarray:
-        """Pings fan apart on the outside of a bend."""
+        return np.maximum(gaps_m + self._fanning_m, self.sample_m)
+
+    @cached_property
+    def _fanning_m(self) -> np.ndarray:
+        """How much further apart pings are, well out on the outside of a bend."""
         course = self.straight.course
-        bend = np.diff(course.pose_at(course.time_at(self.knots_m))[1]) / np.diff(self.knots_m)
+        bend = np.diff(np.interp(self.knots_m, course.along_m, course.heading)) / np.diff(
+            self.knots_m
+        )
         outside = np.maximum(bend if self.channel.side == "port" else -bend, 0)
-        fanned = gaps_m + self.channel.spacing_m * outside * 0.7 * self.reach_m
-        return np.maximum(fanned, self.sample_m)
+        return self.channel.spacing_m * outside * 0.7 * self.reach_m
 
     def bed_level(self, ground_m: np.ndarray) -> np.ndarray:
         profile = self._profiles[False]
@@ -124,26 +129,30 @@ class _Cutter:
         return rows * columns <= MAX_TILE_PIXELS and max(rows, columns) <= _MAX_TILE_SIDE
 
     def cut(self, pixel_m: float, margin_m: float) -> _Cut:
-        straight, channel = self.straight, self.channel
-        start, end = self._extent(margin_m)
-        start = self.knots_m[0] - (self.knots_m[0] - start) // pixel_m * pixel_m
-        along = start + (np.arange(max(round((end - start) / pixel_m), 1)) + 0.5) * pixel_m
-        wide = margin_m > WIDE_MARGIN_M
-        if wide and pixel_m >= 0.8 * straight.row_m:
-            source = channel.overview
-        else:
-            part = self._pings_between(start - 2 * pixel_m, end + 2 * pixel_m)
+        straight, channel, wide = self.straight, self.channel, margin_m > WIDE_MARGIN_M
+        along = self._rows_m(pixel_m, margin_m)
+        source = channel.overview
+        if not wide or pixel_m < 0.8 * straight.row_m:
+            part = self._pings_between(along[0] - 3 * pixel_m, along[-1] + 3 * pixel_m)
+            rows, merge = channel.rows[part], pixel_m / channel.spacing_m
             source = echogram(
                 straight.pings,
                 channel.side,
-                channel.rows[part],
+                rows,
                 channel.along_m[part],
                 self._bin_m(pixel_m),
-                pixel_m / channel.spacing_m,
+                merge,
             )
-        ground, unseen = self._ground(source, along, pixel_m)
+        coarse = source is channel.overview and pixel_m == self._coarse_m
+        ground, unseen = self._coarse_ground if coarse else self._ground(source, along, pixel_m)
         image = flatten(ground, self._profiles[wide], self._coarse_m / pixel_m, unseen)
-        return _Cut(image, float(start), pixel_m, source)
+        return _Cut(image, float(along[0] - pixel_m / 2), pixel_m, source)
+
+    def _rows_m(self, pixel_m: float, margin_m: float) -> np.ndarray:
+        """The middles of rows, one of which begins at the first knot."""
+        start, end = self._extent(margin_m)
+        start = self.knots_m[0] - (self.knots_m[0] - start + 1e-9) // pixel_m * pixel_m
+        return start + (np.arange(max(round((end - start) / pixel_m), 1)) + 0.5) * pixel_m
 
     def _bin_m(self, pixel_m: float) -> float:
         """A whole power of two samples, which is the quickest to average."""
@@ -155,24 +164,31 @@ class _Cutter:
         return max(0.25, self.reach_m / 256)
 
     @cached_property
+    def _coarse_ground(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._ground(
+            self.channel.overview, self._rows_m(self._coarse_m, np.inf), self._coarse_m
+        )
+
+    @cached_property
     def _profiles(self) -> dict[bool, np.ndarray]:
         """Gain by range, for near tiles (False) and for those of the whole window (True).
 
         The beam pattern moves with altitude, so near tiles learn only from rows at their own.
         """
-        overview = self.channel.overview
-        ground, unseen = self._ground(overview, self.straight.rows_m, self._coarse_m)
-        altitude = self.straight.altitude_m
-        alike = np.abs(altitude / altitude[self.own_rows].mean() - 1) < 0.2
-        alike[self.own_rows] = True
+        overview, own = self.channel.overview, self.straight.altitude_m[self.own_rows]
         summed = np.append(0, overview.echo[self.own_rows].mean(axis=0).cumsum())[None]
-        water = open_water(overview, summed, altitude[self.own_rows].min(keepdims=True))[0]
-        unseen |= ground < QUIET * water  # as beyond a bank: it says nothing of gain
-        whole = range_profile(ground, ~unseen)
-        return {
-            True: whole,
-            False: whole if alike.all() else range_profile(ground[alike], ~unseen[alike]),
-        }
+        water = open_water(overview, summed, own.min(keepdims=True))[0]
+        ground, unseen = self._coarse_ground
+        valid = ~unseen & (
+            ground > QUIET * water
+        )  # silence, as beyond a bank, says nothing of gain
+        whole = range_profile(ground, valid)
+        altitude = self.straight.altitude_at(self._rows_m(self._coarse_m, np.inf))
+        alike = (altitude > min(own.min(), 0.8 * own.mean())) & (
+            altitude < max(own.max(), 1.2 * own.mean())
+        )
+        same = alike.all() or not alike.any()
+        return {True: whole, False: whole if same else range_profile(ground[alike], valid[alike])}
 
     def _ground(
         self, source: Echogram, along_m: np.ndarray, pixel_m: float
@@ -180,9 +196,11 @@ class _Cutter:
         """Ground pixels, and which of them no ping reached."""
         channel, altitude = self.channel, self.straight.altitude_at(along_m)
         reach = source.to_ground_m(channel.reach_at(along_m), altitude) / pixel_m
-        columns = int(np.clip(reach.max(), 4, _MAX_TILE_SIDE))
-        after = np.clip(np.searchsorted(channel.along_m, along_m), 1, len(channel.along_m) - 1)
-        apart = np.abs(channel.along_m[[after - 1, after]] - along_m).min(axis=0)
+        columns = min(max(int(reach.max()), 4), _MAX_TILE_SIDE)
+        after = np.searchsorted(channel.along_m[1:-1], along_m) + 1
+        apart = np.minimum(
+            abs(channel.along_m[after] - along_m), abs(channel.along_m[after - 1] - along_m)
+        )
         reach[apart > dropout_m(channel.spacing_m) / 2] = 0
         unseen = (
             np.arange(columns, dtype=np.int16)
