@@ -13,7 +13,6 @@ from typing import Annotated
 import cv2
 import numpy as np
 import typer
-
 from swathmap.models.boxes import Boxes
 from swathmap.models.detector import Detector, load_detector
 from swathmap.models.evaluation.scores import Outcomes, Score, box_outcomes

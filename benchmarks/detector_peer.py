@@ -12,7 +12,6 @@ from pathlib import Path
 
 import cv2
 import typer
-
 from swathmap.models.recipe.sdvd import read_tiles
 
 

@@ -1,10 +1,16 @@
-"""Rebuilds the bundled detector: `python -m swathmap.pipeline.rebuild DATA --out FOLDER`."""
+"""Rebuilds the bundled detector: `python -m swathmap.pipeline.rebuild`. It needs `train`."""
 
+import logging
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+import typer
 
+from ..models.dense import FEATURES
+from ..models.detector import BUNDLED
 from ..schemas.cards import Label, ModelCard, Scale
 from ..schemas.formats import find_recordings, open_recording, read_pings
 from ..schemas.settings import Settings
@@ -25,3 +31,32 @@ def seabed_tiles(folder: Path, pixel_m: float) -> list[np.ndarray]:
     card = ModelCard("seabed", "none", (whole,), floor=1)
     tiles = (t for w in windows_of(folder) for t in assemble_tiles(w, Settings(), card).tiles)
     return [tile.image for tile in tiles if min(tile.image.shape) >= 160]
+
+
+def rebuild(
+    data: Annotated[Path, typer.Argument(envvar="SWATHMAP_DATA")] = Path("../shared"),
+    out: Annotated[Path, typer.Option(help="Where every model goes.")] = Path(".cache/model"),
+    effort: Annotated[float, typer.Option(min=0.001, help="Scales the training.")] = 1.0,
+    install: Annotated[bool, typer.Option(help="Replace the bundled weights.")] = True,
+) -> None:
+    """Train the bundled detector and its held-out twins, in about an hour of one core."""
+    for name in ("labelled/sdvd", *SEABEDS.values()):
+        if not (data / name).is_dir():
+            raise typer.BadParameter(f"{data} holds no {name}; see docs/detectors.md.")
+
+    from ..models.recipe.build import build
+    from ..models.recipe.sdvd import read_tiles
+    from ..models.recipe.stocks import FINE_M
+
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", level=logging.ERROR)
+    logging.getLogger("swathmap").setLevel(logging.INFO)
+    out.mkdir(parents=True, exist_ok=True)
+    seabeds = {name: seabed_tiles(data / folder, FINE_M) for name, folder in SEABEDS.items()}
+    build(read_tiles(data / "labelled/sdvd"), seabeds, out, effort)
+    if install:
+        for path in (BUNDLED, FEATURES):
+            shutil.copyfile(out / path.name, path)
+
+
+if __name__ == "__main__":
+    typer.run(rebuild)

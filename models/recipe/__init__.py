@@ -1,1 +1,1 @@
-"""How the bundled detector is made. `python -m swathmap.models.recipe --help` rebuilds it."""
+"""How the bundled detector is made. `pipeline.rebuild` runs it."""

@@ -1,6 +1,9 @@
 """The steps from data to a detector file."""
 
+import logging
 from collections.abc import Sequence
+from copy import deepcopy
+from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,12 +16,12 @@ from torch import nn
 
 from ...schemas.cards import Label, ModelCard, Scale
 from ..dense import Stage, chip_zooms, cut_chip
-from .export import export_detector
+from .export import export_detector, export_features
 from .fitting import BACKGROUND, candidates, fit_screen, fit_verifier
 from .networks import Screen, Verifier, as_input
 from .scenes import Stock, compose
 from .sdvd import Tile
-from .stocks import COARSE_M, FINE_M, MINES, Seabeds, Simulated, coarse_stock, fine_stock
+from .stocks import COARSE_M, FINE_M, MINES, Seabeds, coarse_stock, fine_stock, simulate_stock
 
 CARD = ModelCard(
     "bundled",
@@ -33,10 +36,19 @@ _GATES = (-2.5, -3.0)
 _RARITY = 3  # background counts this many times over: targets are rarer at sea than in the scenes
 
 
-class Effort(NamedTuple):
+class Plan(NamedTuple):
     screen_steps: tuple[int, int]  # fine, coarse
     verifier_steps: int
     pace: float  # on the learning rates
+
+
+_BASE = Plan((14_000, 3500), 4800, 1)
+_SHIPPED = Plan((6000, 1500), 3000, 0.5)
+_HELD_OUT = Plan((1600, 600), 600, 0.25)
+_SIMULATED_BODIES = 4000
+_CALIBRATION_SCENES = 8000
+
+log = logging.getLogger(__name__)
 
 
 class Networks(nn.Module):
@@ -47,17 +59,45 @@ class Networks(nn.Module):
         self.verifier = Verifier(fine + coarse)
 
 
-def stocks_of(
-    rng: Generator, made: Simulated, tiles: Sequence[Tile], seabeds: Seabeds
-) -> list[Stock]:
-    return [fine_stock(rng, made, tiles, seabeds), coarse_stock(made, tiles, seabeds)]
+def build(tiles: Sequence[Tile], seabeds: Seabeds, out: Path, effort: float = 1) -> None:
+    """Writes `detector.onnx` and `features.onnx`, and for each seabed `without-NAME.onnx`.
+
+    All detectors grow from one base that has seen only SDVD's training split and no recording.
+    `detector.onnx` then learns from everything. The others add every seabed but the one named, so
+    they can be scored fairly on it and on SDVD's test split.
+    """
+    rng = np.random.default_rng(0)
+    torch.manual_seed(0)
+    export_features(out / "features.onnx")
+    made = simulate_stock(rng, round(_SIMULATED_BODIES * effort))
+
+    def grow(
+        name: str, start: Networks, own: Sequence[Tile], beds: Seabeds, plan: Plan
+    ) -> Networks:
+        log.info("Training %s", name)
+        networks = deepcopy(start)
+        stocks = [fine_stock(rng, made, own, beds), coarse_stock(made, own, beds)]
+        train(rng, networks, stocks, plan, effort)
+        torch.save(networks.state_dict(), out / f"{name}.pt")
+        scenes = max(round(_CALIBRATION_SCENES * effort), 400)
+        write_detector(rng, networks, stocks, out / f"{name}.onnx", scenes)
+        return networks
+
+    training = [tile for tile in tiles if tile.split == "train"]
+    base = grow("base", Networks(), training, {}, _BASE)
+    grow("detector", base, tiles, seabeds, _SHIPPED)
+    for name in seabeds:
+        others = {other: images for other, images in seabeds.items() if other != name}
+        grow(f"without-{name}", base, training, others, _HELD_OUT)
 
 
-def train(rng: Generator, networks: Networks, stocks: Sequence[Stock], effort: Effort) -> None:
-    for screen, stock, steps in zip(networks.screens, stocks, effort.screen_steps, strict=True):
-        fit_screen(rng, screen, stock, steps, 5e-3 * effort.pace)
-    rate = 1e-3 * effort.pace
-    fit_verifier(rng, networks.verifier, networks.screens, stocks, effort.verifier_steps, rate)
+def train(
+    rng: Generator, networks: Networks, stocks: Sequence[Stock], plan: Plan, effort: float
+) -> None:
+    for screen, stock, steps in zip(networks.screens, stocks, plan.screen_steps, strict=True):
+        fit_screen(rng, screen, stock, ceil(steps * effort), 5e-3 * plan.pace)
+    steps = ceil(plan.verifier_steps * effort)
+    fit_verifier(rng, networks.verifier, networks.screens, stocks, steps, 1e-3 * plan.pace)
 
 
 def write_detector(

@@ -34,14 +34,16 @@ class Candidate(NamedTuple):
 
 
 def fit_screen(rng: Generator, screen: Screen, stock: Stock, steps: int, rate: float) -> None:
+    pool = min(_POOL, steps * _SCREEN_BATCH)
+
     def batches() -> Iterator[tuple[np.ndarray, ...]]:
         while True:
-            scenes = [compose(rng, stock) for _ in range(_POOL)]
+            scenes = [compose(rng, stock) for _ in range(pool)]
             images = np.stack([scene.levelled for scene in scenes])
             wanted = [_grid_targets(scene.truth, len(stock.labels)) for scene in scenes]
             grids, counted = map(np.stack, zip(*wanted, strict=True))
             for turn in range(_SCREEN_REUSE):
-                for rows in rng.permutation(_POOL).reshape(-1, _SCREEN_BATCH):
+                for rows in rng.permutation(pool).reshape(-1, _SCREEN_BATCH):
                     batch = images[rows], grids[rows], counted[rows]
                     yield _mirrored(*batch) if turn % 2 else batch
 
@@ -61,13 +63,14 @@ def fit_verifier(
     steps: int,
     rate: float,
 ) -> None:
+    pool = min(_POOL // 2, steps * _VERIFIER_BATCH)
     firsts = np.cumsum([0, *(len(stock.labels) for stock in stocks)])
 
     def examples(index: int) -> Iterator[tuple[np.ndarray, ...]]:
         stock = stocks[index]
         while True:
-            found = candidates(rng, screens[index], stock, _POOL // 2, _TRAINING_GATE)
-            for i in rng.choice(len(found), _POOL // 2, p=_priorities(found)):
+            found = candidates(rng, screens[index], stock, pool, _TRAINING_GATE)
+            for i in rng.choice(len(found), pool, p=_priorities(found)):
                 yield _example(rng, found[i], stock.zoom, firsts[index : index + 2], firsts[-1])
 
     def batches() -> Iterator[tuple[np.ndarray, ...]]:

@@ -41,7 +41,7 @@ class Screen(nn.Module):
 
 
 class Verifier(nn.Module):
-    """An ImageNet trunk cut at stride 16, under a head that gives a box and every scale's logits."""
+    """An ImageNet trunk cut at stride 16, under a head that gives a box and all the logits."""
 
     def __init__(self, labels: int) -> None:
         super().__init__()

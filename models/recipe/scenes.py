@@ -128,17 +128,17 @@ def _paste(
     stock: Stock,
     targets: Sequence[tuple[str, np.ndarray]],
 ) -> np.ndarray | None:
-    """Draws a sprite clear of the targets and of dark ground, and returns its points, if it fits."""
+    """Draws a sprite clear of targets and of dark ground, and returns its points, if it fits."""
     size = np.array(ground.shape[::-1])
-    if sprite.speckled:
-        linear = _warp(rng, log_uniform(rng, 0.7, 1.4), 0.18, 0.18)
+    if sprite.speckled or sprite.kind == "wreck":
+        linear = _warp(rng, log_uniform(rng, 0.66, 1.4), 0.18, 0.18)
     else:
         linear = _warp(rng, log_uniform(rng, 0.9, 1.1), 0.08, 0.06)
     linear *= sprite.pixel_m / stock.pixel_m
     spot = rng.random(2) * size
-    if rng.random() < 0.15:
+    if rng.random() < (0.3 if sprite.speckled else 0.1):
         axis = rng.integers(2)
-        spot[axis] = rng.choice([0, size[axis]]) + rng.normal(0, 6)
+        spot[axis] = rng.choice([0, size[axis]]) + rng.normal(0, 7)
     points = sprite.points @ linear.T
     shift = spot - points.mean(axis=0)
     points += shift
@@ -159,8 +159,9 @@ def _paste(
     window = np.s_[low[1] : high[1], low[0] : high[0]]
     under, surface = ground[window], bed[window]
     if not sprite.speckled:  # it borrows the grain of the ground that it hides
+        mottle = blotches(rng, gain.shape, rng.uniform(4, 12)) * log_uniform(rng, 0.04, 0.5)
         surface = surface * (under + 0.02) / (cv2.blur(under, (7, 7)) + 0.02)
-        gain = gain * np.exp(cover * blotches(rng, gain.shape, 6) * rng.uniform(0, 0.25))
+        gain = gain * np.exp(cover * mottle)
     gain = cv2.pow(np.maximum(gain, 0.01), source.contrast * rng.uniform(0.85, 1.35))
     if sprite.kind in stock.labels and _lost_in(under / bed[window], gain):
         return None

@@ -33,7 +33,7 @@ class Tile:
 
 
 def read_tiles(folder: Path, splits: Collection[str] = SPLITS) -> list[Tile]:
-    """Whole passes go to one split: in time order, two of every seven to test, one to validation."""
+    """Passes are never divided. In time order, two of every seven are test and one validation."""
     with (folder / "index.csv").open(newline="") as file:
         rows = sorted(csv.DictReader(file), key=lambda row: row["file"])
     passes = sorted({row["group"] for row in rows if row["kind"] == "effigy"})

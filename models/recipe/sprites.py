@@ -1,6 +1,6 @@
 """Objects without a seabed, to paste on any: real effigies, simulated solids and crude sketches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -52,7 +52,7 @@ def cut_out(tile: Tile) -> Sprite:
 
 
 def turned(rng: Generator, tile: Tile) -> Sprite:
-    """The effigy's echo at another heading, under a new shadow."""
+    """The effigy's echo bent into another pose and heading, under a new shadow."""
     ratio, mask = _surroundings(tile, right_px=8)
     side = int(1.1 * np.hypot(*mask.shape))
     middle = np.array(mask.shape[::-1]) / 2
@@ -60,10 +60,26 @@ def turned(rng: Generator, tile: Tile) -> Sprite:
     turn[:, 2] += side / 2 - middle
     ratio = cv2.warpAffine(ratio, turn, (side + 70, side), flags=cv2.INTER_CUBIC, borderValue=1)
     mask = cv2.warpAffine(mask, turn, (side + 70, side))
+    bend = _bend(rng, mask.shape, rng.uniform(0, 3.5))
+    ratio = cv2.remap(ratio, *bend, cv2.INTER_CUBIC, borderValue=1)
+    mask = cv2.remap(mask, *bend, cv2.INTER_NEAREST)
     raised = np.exp(rng.uniform(0.3, 1) * blotches(rng, mask.shape, 25))
     shade = _shadow(rng, mask, (raised * log_uniform(rng, 2, 30)).clip(0, 70))
     cover = _feathered(mask)
     return Sprite("body", PIXEL_M, shade + cover * (ratio - shade), cover, points_of(mask), True)
+
+
+def decayed(rng: Generator, wreck: Sprite) -> Sprite:
+    """Twisted, partly buried, and ragged with growth and debris."""
+    shape, size = wreck.gain.shape, float(np.ptp(wreck.points, axis=0).max())
+    across, along = _bend(rng, shape, size * rng.uniform(0, 0.03))
+    across += blotches(rng, (shape[0], 1), rng.uniform(3, 12)) * rng.uniform(0, 1.2)
+    along += blotches(rng, shape, rng.uniform(4, 12)) * rng.uniform(0, 1.2)
+    gain = cv2.remap(wreck.gain, across, along, cv2.INTER_LINEAR, borderValue=1)
+    cover = cv2.remap(wreck.cover, across, along, cv2.INTER_LINEAR)
+    exposed = (blotches(rng, shape, size / 3 + 2) + rng.uniform(1, 2.5)).clip(0, 1)
+    patches = np.exp(cover * blotches(rng, shape, size / 6 + 2) * rng.uniform(0, 0.5))
+    return replace(wreck, gain=(gain * patches) ** exposed, cover=cover * exposed)
 
 
 def sketched(rng: Generator, kind: str, pixel_m: float) -> Sprite:
@@ -107,6 +123,14 @@ def _surroundings(tile: Tile, right_px: int) -> tuple[np.ndarray, np.ndarray]:
     window = np.s_[max(y0 - 8, 0) : y1 + 8, max(x0 - 8, 0) : x1 + right_px]
     ratio, mask = ratio[window], tile.mask[window]
     return ratio / np.median(ratio[mask == 0]), mask
+
+
+def _bend(rng: Generator, shape: tuple[int, ...], reach_px: float) -> tuple[np.ndarray, ...]:
+    """Maps for `cv2.remap` that move each pixel smoothly."""
+    return tuple(
+        grid + reach_px * cv2.resize(rng.standard_normal((5, 6), np.float32), shape[::-1])
+        for grid in np.indices(shape, np.float32)[::-1]
+    )
 
 
 def _feathered(mask: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from .scenes import Ground, Stock
 from .sdvd import PIXEL_M, Tile
-from .sprites import Sprite, cut_out, points_of, simulated, sketched, turned
-from .terrain import seabed
+from .sprites import Sprite, cut_out, decayed, points_of, simulated, sketched, turned
+from .terrain import seabed, wreckage
 
 FINE_M, COARSE_M = 0.05, 0.25
 MINES = ("block", "cone", "sphere", "cylinder")
@@ -28,6 +28,7 @@ class Simulated:
     sketches: dict[str, list[Sprite]]
     fine_beds: list[Ground]
     coarse_beds: list[Ground]
+    wreckage: list[Ground]
 
 
 def simulate_stock(rng: Generator, count: int) -> Simulated:
@@ -43,15 +44,20 @@ def simulate_stock(rng: Generator, count: int) -> Simulated:
         kind: [sketched(rng, kind, pixel_m[kind]) for _ in range(count // 3 + 1)]
         for kind in ("body", "wreck", "rock")
     }
-    fine, coarse = ([_bed(rng, m) for _ in range(count // 2 + 1)] for m in (FINE_M, COARSE_M))
-    return Simulated(solids, sketches, fine, coarse)
+    solids["wreck"][::2] = [decayed(rng, wreck) for wreck in solids["wreck"][::2]]
+    fine, coarse = (
+        [_bed(seabed(rng, m)) for _ in range(count // 2 + 1)] for m in (FINE_M, COARSE_M)
+    )
+    return Simulated(
+        solids, sketches, fine, coarse, [_bed(wreckage(rng)) for _ in range(count // 8 + 1)]
+    )
 
 
 def fine_stock(rng: Generator, made: Simulated, tiles: Sequence[Tile], seabeds: Seabeds) -> Stock:
     zoom = PIXEL_M / FINE_M
     zooms = (0.65 * zoom, 1.5 * zoom)
     effigies = [tile for tile in tiles if tile.mask is not None]
-    whole = [tile for tile in effigies if 0 < tile.boxes.min() < tile.boxes.max() < len(tile.image)]
+    whole = [tile for tile in effigies if _nearly_whole(tile)]
     as_found = [Ground(t.image, zooms, effigy=points_of(t.mask)) for t in effigies]
     # The clutter tiles hold the only sharp real rocks and logs, so they are shown at many sizes.
     clutter = [Ground(t.image, (0.45 * zoom, 2 * zoom)) for t in tiles if t.mask is None]
@@ -63,17 +69,18 @@ def fine_stock(rng: Generator, made: Simulated, tiles: Sequence[Tile], seabeds: 
             (0.13, [Ground(image, zooms) for image in _beside_effigies(effigies)]),
             (0.25, clutter),
             *((0.1, _recorded(images, (0.5, 1.4))) for images in seabeds.values()),
-            (0.35, made.fine_beds),
+            (0.32, made.fine_beds),
+            (0.05, made.wreckage),
         ],
         targets=[
             (0.2, [cut_out(tile) for tile in whole]),
-            (0.15, [turned(rng, tile) for tile in whole for _ in range(24)]),
+            (0.15, [turned(rng, tile) for tile in whole for _ in range(40)]),
             (0.3, made.solids["body"]),
             (0.1, made.sketches["body"]),
             *((0.07, made.solids[kind]) for kind in MINES),
         ],
         clutter=[(1.5, made.sketches["rock"]), *((n, made.solids[k]) for k, n in _CLUTTER.items())],
-        least_visible=0.15,
+        least_visible=0.12,
         zoom=1.5,
         share=5 / 6,
         narrow_share=0,
@@ -101,15 +108,15 @@ def coarse_stock(made: Simulated, tiles: Sequence[Tile], seabeds: Seabeds) -> St
             (0.5, [replace(sprite, pixel_m=2.5 * FINE_M) for sprite in stones]),
             (0.5, [replace(sprite, pixel_m=1.3 * FINE_M) for sprite in small]),
         ],
-        least_visible=0.35,
+        least_visible=0.3,
         zoom=None,
         share=1 / 6,
         narrow_share=0.4,
     )
 
 
-def _bed(rng: Generator, pixel_m: float) -> Ground:
-    return Ground(seabed(rng, pixel_m), (0.85, 1.2), _SIMULATED_GAMMAS, clean=True)
+def _bed(amplitude: np.ndarray) -> Ground:
+    return Ground(amplitude, (0.85, 1.2), _SIMULATED_GAMMAS, clean=True)
 
 
 def _recorded(images: Sequence[np.ndarray], zooms: tuple[float, float]) -> list[Ground]:
@@ -119,6 +126,11 @@ def _recorded(images: Sequence[np.ndarray], zooms: tuple[float, float]) -> list[
         contrast = float(np.clip(2.5 * image.std() / image.mean(), 0.35, 1))
         grounds.append(Ground(image, zooms, (0.5 / contrast**0.5, 1.3 / contrast), contrast))
     return grounds
+
+
+def _nearly_whole(tile: Tile) -> bool:
+    uncut = 0 < tile.boxes.min() < tile.boxes.max() < len(tile.image)
+    return uncut or np.count_nonzero(tile.mask) > 750
 
 
 def _beside_effigies(effigies: Sequence[Tile]) -> list[np.ndarray]:

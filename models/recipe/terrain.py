@@ -25,6 +25,14 @@ def seabed(rng: Generator, pixel_m: float) -> np.ndarray:
     return _distort(rng, amplitude)
 
 
+def wreckage(rng: Generator) -> np.ndarray:
+    """Part of a wreck from close by. Its frames and spars must not pass for limbs."""
+    pixel_m = log_uniform(rng, 0.04, 0.09)
+    power = render_tile(rng, pixel_m, _SHAPE, ["wreck"], centred=rng.random() < 0.5).power
+    power *= np.exp(blotches(rng, _SHAPE, rng.uniform(5, 30)) * (power > 1.5) * rng.uniform(0, 0.8))
+    return _distort(rng, np.sqrt(power + log_uniform(rng, 0.005, 0.2)))
+
+
 def _rugged(rng: Generator) -> np.ndarray:
     """Echo power of outcrops that stand out of sediment and shade one another."""
     size = log_uniform(rng, 18, 130)
@@ -50,6 +58,11 @@ def _rugged(rng: Generator) -> np.ndarray:
 def _distort(rng: Generator, amplitude: np.ndarray) -> np.ndarray:
     """The smear of a yawing boat, and the stretch and ragged edge that tiles have near nadir."""
     rows, columns = np.indices(_SHAPE, np.float32)
+    if rng.random() < 0.12:  # a bank, with no echo from beyond it
+        shore = blotches(rng, (_SHAPE[0], 1), rng.uniform(30, 200)) * rng.uniform(2, 14)
+        beyond = columns - shore - rng.uniform(50, 170)
+        amplitude *= 1 + rng.uniform(0, 1.5) * np.exp(-np.abs(beyond) / rng.uniform(3, 25))
+        amplitude[beyond > 0] = rng.uniform(0.05, 0.6)
     if rng.random() < 0.4:
         period = rng.uniform(40, 200)
         yaw = cv2.blur(blotches(rng, (_SHAPE[0], 1), period), (1, 15))

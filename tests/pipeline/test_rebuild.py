@@ -1,0 +1,56 @@
+import subprocess
+import sys
+from collections import defaultdict
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from support.shared import SHARED, shared_path
+from swathmap.models.detector import load_detector
+from swathmap.models.recipe.scenes import compose
+from swathmap.models.recipe.sdvd import read_tiles
+from swathmap.models.recipe.stocks import fine_stock, simulate_stock
+
+
+def rebuild(*arguments):
+    command = [sys.executable, "-m", "swathmap.pipeline.rebuild", "--no-install"]
+    return subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_no_pass_is_in_two_splits():
+    folder = shared_path("labelled/sdvd")
+    rows = (line.split(",") for line in (folder / "index.csv").read_text().splitlines())
+    group_of, splits = {folder / row[0]: row[4] for row in rows}, defaultdict(set)
+    for tile in read_tiles(folder):
+        splits[group_of[tile.path]].add(tile.split)
+    assert {len(found) for found in splits.values()} == {1}
+    assert set.union(*splits.values()) == {"train", "validation", "test"}
+
+
+def test_the_boxes_of_composed_scenes_lie_on_echoes():
+    rng, brighter = np.random.default_rng(0), []
+    stock = fine_stock(rng, simulate_stock(rng, 12), [], {})
+    for _ in range(150):
+        scene = compose(rng, stock)
+        for x0, y0, x1, y1, _ in scene.truth.astype(int):
+            echo = np.percentile(scene.levelled[y0:y1, x0:x1], 85)
+            brighter.append(echo > np.percentile(scene.levelled, 85))
+    assert len(brighter) > 50
+    assert np.mean(brighter) > 0.75
+
+
+def test_missing_data_is_named(tmp_path):
+    done = rebuild(tmp_path)
+    assert done.returncode == 2
+    assert "labelled/sdvd" in done.stderr
+
+
+@pytest.mark.skipif(not find_spec("timm"), reason="the train extra is not installed")
+def test_a_brief_rebuild_gives_detectors_that_load(tmp_path):
+    shared_path("labelled/sdvd")
+    done = rebuild(SHARED, "--out", tmp_path, "--effort", 0.003)
+    assert done.returncode == 0, done.stderr
+    for name in ("detector", "without-river", "without-reef"):
+        assert (
+            load_detector(str(tmp_path / f"{name}.onnx")).card.scales == load_detector().card.scales
+        )
