@@ -25,6 +25,8 @@ from .storage import opened
 
 MAX_GROUP_BYTES = 256 << 20
 
+_PLAIN = {"PLAIN", "RLE"}
+
 
 def write_archive(path: str | Path, batches: Iterable[pa.RecordBatch]) -> None:
     """Each row group is one segment. Speckle does not compress, so samples are stored plain."""
@@ -100,18 +102,31 @@ class ArchiveRecording(Recording):
             self._metadata = parquet.metadata
             yield parquet
 
+    def _bounded(self, parquet: Any, group: int) -> list[pa.RecordBatch]:
+        """A row group in steps, since one stored value may stand for any number of rows."""
+        about = parquet.metadata.row_group(group)
+        columns = map(about.column, range(about.num_columns))
+        packed = [c.total_uncompressed_size for c in columns if set(c.encodings) - _PLAIN]
+        step = int(np.clip(MAX_GROUP_BYTES // max([1, *packed]), 1, 1 << 16))
+        batches, size = [], 0
+        if about.total_byte_size <= MAX_GROUP_BYTES:
+            for batch in parquet.iter_batches(step, row_groups=[group], use_threads=False):
+                batches.append(batch)
+                if (size := size + batch.nbytes) > MAX_GROUP_BYTES:
+                    break
+            else:
+                return batches
+        raise UserError(
+            f"{self.path} has a row group over the limit of {MAX_GROUP_BYTES >> 20} MB. "
+            "Write it again with smaller row groups."
+        )
+
     def _group(self, group: int, skipped: Counter[str]) -> pa.RecordBatch:
         with self._parquet() as parquet:
             about = parquet.metadata.row_group(group)
-            if max(about.total_byte_size, 100 * about.num_rows) > MAX_GROUP_BYTES:
-                raise UserError(
-                    f"{self.path} has a row group over the limit of {MAX_GROUP_BYTES >> 20} MB. "
-                    "Write it again with smaller row groups."
-                )
             try:
-                table = parquet.read_row_group(group, use_threads=False)
-                table.validate(full=True)
-                batch = pa.concat_batches(table.to_batches())
+                batch = pa.concat_batches(self._bounded(parquet, group))
+                batch.validate(full=True)
             except (pa.ArrowException, OSError):
                 tally(skipped, "pings in damaged row groups", max(about.num_rows, 0))
                 return ping_batch(time_us=np.zeros(0, np.int64))

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import compress
 
 import numpy as np
@@ -58,6 +59,7 @@ class Fixes:
         return Fixes({name: v[rows] for name, v in self.columns.items()}, self.daily, texts)
 
 
+@lru_cache(maxsize=1)  # one file usually serves a whole folder of recordings
 def read_fixes(path: str, data: bytes, crs: str | None) -> Fixes:
     if len(data) > MAX_NAVIGATION_BYTES:
         raise UserError(

@@ -72,6 +72,16 @@ def test_other_wrong_inputs(archive):
             read_all(archive / name)
 
 
+def test_a_small_archive_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    table = pa.Table.from_batches([make_pings(1, 2000)] * 2000)
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert (tmp_path / "a.parquet").stat().st_size < 100_000
+    assert len(read_all(tmp_path / "a.parquet")[1]) == 2000
+    monkeypatch.setattr("swathmap.schemas.formats.archive.MAX_GROUP_BYTES", 1 << 20)
+    with pytest.raises(UserError, match="over the limit of 1 MB"):
+        read_all(tmp_path / "a.parquet")
+
+
 def test_an_archive_keeps_its_vessels_and_outlives_a_damaged_group(tmp_path):
     boats = [with_vessel(make_pings(600, 2000), name) for name in ("Ada", "Bea")]
     path = write(tmp_path / "a.parquet", *boats)

@@ -80,9 +80,15 @@ def test_an_image_of_one_side(read, name, side, image):
     assert not batch[SIDES[side == "port"]][0].as_py()
 
 
-@pytest.mark.parametrize("name", ["export.png", "port of Szczecin.png"])
+@pytest.mark.parametrize("name", ["export.bmp", "port of Szczecin.pgm"])
 def test_other_names_mean_both_sides(read, name):
     assert_as_sent(read(ENDS, name=name)[1])
+
+
+@pytest.mark.parametrize("name", ["a.JPG", "a.webp"])
+def test_lossy_colour_images(read, name):
+    _, batch = read(ENDS, np.dstack([IMAGE, IMAGE, IMAGE]), name)
+    assert np.abs(echoes_of(batch, "port") - PORT).mean() < 10
 
 
 def test_an_image_without_a_water_column_is_in_ground_range(read):
