@@ -37,7 +37,11 @@ _SPELLINGS = {".tiff": ".tif", ".htm": ".html", ".json": ".geojson", ".geoparque
 
 
 def export(
-    folder: Path, to: Path, layer: str | None = None, units: Units = "m", area: str | None = None
+    folder: Path | str,
+    to: Path | str,
+    layer: str | None = None,
+    units: Units = "m",
+    area: str | None = None,
 ) -> str:
     """Writes `to` whole or not at all, in the format of its extension. Returns the layer."""
     from .survey import open_survey, refuse_own_files

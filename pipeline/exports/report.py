@@ -12,7 +12,7 @@ import numpy as np
 
 from ...schemas.maps import Contact, ContactLook, SurveyMap
 from ..survey import mapstore
-from ..survey.chips import amber, view_chip, view_side_m
+from ..survey.chips import view_chip, view_side_m
 from ..survey.picture import draw_map
 from ..survey.summary import summarise
 from . import wording
@@ -78,8 +78,7 @@ def _shown_looks(contact: Contact) -> list[ContactLook]:
 
 
 def _chip(survey: Survey, contact: Contact, look: ContactLook) -> str:
-    chip = view_chip(survey.store, contact, look)
-    pixels = np.where(chip.seen[..., None], amber(chip.grey), np.uint8(235))
+    pixels = view_chip(survey.store, contact, look)[..., :3]
     return _embedded(
         cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes(), "jpeg"
     )

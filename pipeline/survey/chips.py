@@ -7,6 +7,8 @@ Range grows rightward, as in tiles, and the boat travels down the picture.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -18,12 +20,15 @@ from ...transforms.sonar.windows import window_at
 from .store import Store
 
 VIEW_PX = 320
-_MIN_VIEW_M = 7.0  # a body, its shadow, and room for a pass that missed it to be a little off
+_MIN_VIEW_M = 7.0  # a body and its shadow
+_MAX_ROOM_M = 14.0  # any wider, and a body is too small to judge
 
-# Seabed averages 80 in a swath. It is lifted to a mid amber, which leaves room for echoes above.
-_STOPS = (0, 30, 80, 150, 255)
-_BLUE_GREEN_RED = ((0, 6, 34, 110, 240), (0, 28, 108, 200, 255), (0, 58, 172, 250, 255))
-_AMBER = np.stack([np.interp(range(256), _STOPS, c) for c in _BLUE_GREEN_RED], 1).astype(np.uint8)
+_BED = 80  # the seabed's mean grey in a swath
+_USUAL_SPREAD = np.array([60, 90])  # from there to shadows and to strong echoes
+_MAX_GAIN = 2.5
+_PALETTE_SWATHS = 16
+_STOPS = (0, 30, _BED, 150, 255)
+_AMBER = ((0, 6, 34, 110, 240), (0, 28, 108, 200, 255), (0, 58, 172, 250, 255))
 
 
 @dataclass(frozen=True)
@@ -31,28 +36,44 @@ class Chip:
     grey: np.ndarray
     seen: np.ndarray  # False past nadir, the end of the range or the end of the pass
 
-    def png(self) -> bytes:
-        """For people: amber, and clear where there is no data."""
-        pixels = np.dstack([amber(self.grey), self.seen.astype(np.uint8) * 255])
-        return cv2.imencode(".png", pixels)[1].tobytes()
+
+def palette(store: Store, vessel: str) -> np.ndarray:
+    """Blue, green and red for each grey of a vessel's swaths, in the amber that operators know.
+
+    It comes from the vessel's first swaths, so that all its pictures can be compared.
+    """
+    stretches = (s for found in store.evidence(vessel, images=True) for s in found.stretches)
+    images = (swath.image for stretch in stretches for swath in stretch.swaths if swath.image)
+    return _palette(tuple(islice(images, _PALETTE_SWATHS)))
 
 
-def amber(grey: np.ndarray) -> np.ndarray:
-    """A sonar image in the colours that operators know, as OpenCV's blue, green and red."""
-    return _AMBER[grey]
+@lru_cache(maxsize=8)
+def _palette(images: tuple[bytes, ...]) -> np.ndarray:
+    """Fishfinders log a narrow band of grey, which is widened to a survey sonar's."""
+    samples = [_decode(image)[::2, ::2].ravel() for image in images]
+    extremes = np.percentile(np.concatenate([*samples, [_BED]]), [1, 99.5])
+    down, up = np.clip(_USUAL_SPREAD / np.maximum(abs(extremes - _BED), 1), 1, _MAX_GAIN)
+    step = np.arange(256) - _BED
+    grey = _BED + step * np.where(step < 0, down, up)
+    return np.stack([np.interp(grey, _STOPS, band) for band in _AMBER], 1).astype(np.uint8)
 
 
 def view_side_m(contact: Contact) -> float:
     """The side of a contact's chips for people. All passes share it, so sizes can be compared."""
-    if contact.best is None:
-        return 1.5 * _MIN_VIEW_M
-    seen = contact.best.detection
-    reach_m = max(seen.along_m, seen.across_m + min(seen.shadow_m or 0, _MIN_VIEW_M))
-    return max(_MIN_VIEW_M, math.ceil(1.6 * reach_m))
+    # A pass that missed may have been off by the contact's radius, and must still show the place.
+    side_m = max(_MIN_VIEW_M, min(2 * contact.radius_m, _MAX_ROOM_M))
+    if contact.best:
+        seen = contact.best.detection
+        reach_m = max(seen.along_m, seen.across_m + min(seen.shadow_m or 0, _MIN_VIEW_M))
+        side_m = max(side_m, 1.6 * reach_m)
+    return math.ceil(side_m)
 
 
-def view_chip(store: Store, contact: Contact, look: ContactLook) -> Chip:
-    return cut_chip(store, look, view_side_m(contact) / VIEW_PX, VIEW_PX)
+def view_chip(store: Store, contact: Contact, look: ContactLook) -> np.ndarray:
+    """For people: blue, green, red and alpha, and clear white where there is no data."""
+    chip = cut_chip(store, look, view_side_m(contact) / VIEW_PX, VIEW_PX)
+    colours = np.insert(palette(store, look.vessel), 3, 255, axis=1)
+    return np.where(chip.seen[..., None], colours[chip.grey], np.uint8([255, 255, 255, 0]))
 
 
 def cut_chip(store: Store, look: ContactLook, pixel_m: float, side_px: int) -> Chip:
@@ -87,7 +108,7 @@ def resample(
 
     `corner_m` is the range and the distance along the swath of the result's top left corner.
     """
-    image = cv2.imdecode(np.frombuffer(swath.image, np.uint8), cv2.IMREAD_GRAYSCALE)
+    image = _decode(swath.image)
     size_m = np.array([image.shape[1] * swath.pixel_m, length_m])
     # Averaging first keeps speckle from aliasing where the picture shrinks.
     smaller = np.clip(np.ceil(size_m / pixel_m), 1, image.shape[::-1]).astype(int)
@@ -104,6 +125,10 @@ def resample(
 def knot_distances_m(stretch: Stretch) -> np.ndarray:
     points = earth.to_points(stretch.track.latitude, stretch.track.longitude)
     return np.cumsum([0, *earth.distances(points[:-1], points[1:])])
+
+
+def _decode(image: bytes) -> np.ndarray:
+    return cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_GRAYSCALE)
 
 
 def _stretches_around(

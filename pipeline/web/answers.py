@@ -98,7 +98,7 @@ def polygons(shape: shapely.Geometry) -> list[list[list[list[float]]]]:
 
 
 def _look(contact: Contact, look: ContactLook, latest: dict[str, int]) -> Json:
-    since = min(latest.get(look.vessel, 0) - window_at(look.time_us), _CHIP_WINDOWS)
+    since = min(abs(latest.get(look.vessel, 0) - window_at(look.time_us)), _CHIP_WINDOWS)
     # The stamp goes in the chip's address, and changes when its picture would.
     stamp = f"{look.time_us}_{look.ground_range_m:.2f}_{view_side_m(contact):g}_{since}"
     return msgspec.structs.asdict(look) | {"hit": look.detection_id is not None, "stamp": stamp}

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
@@ -103,7 +104,8 @@ def chip(state: MapState, query: queries.OneContact) -> Response:
     if not (found and looks):
         raise HTTPException(404)
     with state.store() as store:
-        return Response(view_chip(store, found, looks[0]).png(), media_type="image/png")
+        pixels = view_chip(store, found, looks[0])
+    return Response(cv2.imencode(".png", pixels)[1].tobytes(), media_type="image/png")
 
 
 def place(state: MapState, query: queries.Place) -> Json:

@@ -72,8 +72,14 @@ class MapState:
         return self.remember("passes", mapstore.read_passes, [])
 
     def latest_windows(self) -> dict[str, int]:
-        query = "SELECT vessel, max(window) FROM evidence GROUP BY vessel"
-        return self.remember("windows", lambda store: dict(store.db.execute(query)), {})
+        """By vessel. Live, it is the last to arrive, since a clock may have jumped back."""
+
+        def read(store: Store) -> dict[str, int]:
+            last = "seq" if self.source.station() else "window"
+            query = f"SELECT vessel, window, max({last}) FROM evidence GROUP BY vessel"
+            return {vessel: window for vessel, window, _ in store.db.execute(query)}
+
+        return self.remember("windows", read, {})
 
     def wake(self, vessel: str) -> Track:
         """A boat's last minute, turns included."""

@@ -11,6 +11,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pyarrow as pa
+from h3.api.basic_int import is_valid_cell
 from kafka import KafkaConsumer, errors
 
 from ...schemas.errors import UserError
@@ -26,6 +28,7 @@ from ..survey.store import STORE_NAME
 from .folder import FolderSource
 from .source import Snapshot
 
+_BAD = (ValueError, OverflowError)
 _KINDS = ("cells", "contacts")
 _CHECK_EVERY_S = 3.0
 _APPLY_EVERY_S = 0.5
@@ -128,9 +131,9 @@ class TopicSource:
     ) -> MapUpdate:
         values = [value for value in cells.values() if value is not None]
         try:
-            table = decode_cells(values)
-        except ValueError:
-            table = decode_cells(self._readable(values, lambda v: decode_cells([v]) and v))
+            table = _cells(values)
+        except _BAD:
+            table = _cells(self._readable(values, lambda value: _cells([value]) and value))
         return MapUpdate(
             table,
             self._readable(filter(None, contacts.values()), decode_contact),
@@ -145,10 +148,17 @@ class TopicSource:
         decoded, count = [], 0
         for value in values:
             count += 1
-            with suppress(ValueError):
+            with suppress(*_BAD):
                 decoded.append(decode(value))
         self._unreadable += count - len(decoded)
         return decoded
+
+
+def _cells(values: list[bytes]) -> pa.Table:
+    table = decode_cells(values)
+    if not all(map(is_valid_cell, table["h3"].to_pylist())):
+        raise ValueError("not an H3 cell")
+    return table
 
 
 def _tombstones(latest: dict[bytes, bytes | None]) -> list[bytes]:

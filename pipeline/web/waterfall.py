@@ -10,7 +10,7 @@ from ...schemas.evidence import Detection, Stretch
 from ...schemas.pings import SIDES
 from ...transforms.sonar.windows import window_at
 from ..exports.wording import label_title
-from ..survey.chips import amber, knot_distances_m, resample
+from ..survey.chips import knot_distances_m, palette, resample
 from ..survey.store import Store
 
 RECENT_WINDOWS = 40  # four minutes
@@ -61,7 +61,9 @@ def strip_jpeg(store: Store, vessel: str, start_us: int, range_m: float) -> byte
             grey, seen = resample(swath, shape[0] * pixel_m, (0, 0), pixel_m, shape)
             sides[SIDES.index(swath.side)][:, seen] = grey[:, seen]
     picture = np.hstack([sides[0, ::-1, ::-1], sides[1, ::-1]])
-    return cv2.imencode(".jpg", amber(picture), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+    return cv2.imencode(".jpg", palette(store, vessel)[picture], [cv2.IMWRITE_JPEG_QUALITY, 85])[
+        1
+    ].tobytes()
 
 
 def _distinct(detections: list[Detection]) -> list[Detection]:

@@ -104,6 +104,13 @@ function drawFacts(contact) {
   );
 }
 
+/** The best unreviewed contact below this one, or else the best of all. */
+function nextToReview() {
+  const at = state.contacts.findIndex((contact) => contact.id === state.selected);
+  const onward = [...state.contacts.slice(at + 1), ...state.contacts.slice(0, Math.max(at, 0))];
+  return onward.find((contact) => contact.status === "unreviewed");
+}
+
 function draw() {
   const contact = state.detail;
   if (!contact) return;
@@ -125,11 +132,13 @@ function draw() {
 }
 
 export function startDetail() {
-  const back = el("button.back", { onclick: () => set({ selected: null }) }, "‹ All contacts");
+  const back = el("button", { onclick: () => set({ selected: null }) }, "‹ All contacts");
+  const next = el("button", { onclick: () => set({ selected: nextToReview().id }) }, "Next to review ›");
+  watch(["contacts", "selected"], () => (next.hidden = !nextToReview()));
   const body = el("div", parts.head, parts.looks, parts.facts);
   const form = el("div.review", parts.buttons, parts.remarks, parts.saved);
   const gone = el("p.empty", { hidden: true });
-  fill($("detail"), back, gone, body, form);
+  fill($("detail"), el("div.steps", back, next), gone, body, form);
 
   parts.buttons.hidden = parts.remarks.readOnly = !state.survey.folder;
   parts.remarks.maxLength = state.survey.max_remarks;

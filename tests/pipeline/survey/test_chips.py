@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from support.evidence import Thing, Voyage
 from support.surveys import BED, FISH, contact_at, contacts_of, make_survey, voyage
-from swathmap.pipeline.survey.chips import cut_chip, view_chip
+from swathmap.pipeline.survey.chips import cut_chip, view_chip, view_side_m
 from swathmap.pipeline.survey.store import Store
 
 
@@ -34,8 +34,8 @@ def test_passes_that_missed_have_chips_too(tmp_path):
     assert misses
     with Store(folder) as store:
         for look in misses:
-            grey = view_chip(store, fish, look).grey
-            assert centre_m(grey > 2 * BED, 7 / len(grey)) == pytest.approx([0, 0], abs=0.1)
+            blue, *_, alpha = np.moveaxis(view_chip(store, fish, look), -1, 0)
+            assert centre_m((blue > 200) & (alpha > 0), view_side_m(fish) / len(blue)) == pytest.approx([0, 0], abs=0.1)
 
 
 def test_a_chip_shows_nothing_beyond_the_swath(tmp_path):

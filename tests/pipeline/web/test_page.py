@@ -155,6 +155,8 @@ def test_replay_units_gaps_and_an_operators_own_contact(browser, url, folder):
         expect(page.locator(".advice")).to_contain_text("second look")
         page.get_by_role("button", name="Reject").tap()
         expect(page.locator(".pin.rejected")).to_have_text("3")
+        page.get_by_role("button", name="Next to review").tap()
+        expect(page.locator("#detail .rank")).to_have_text("1")
 
         page.get_by_role("button", name="Not searched").tap()
         expect(page.locator("#gaps")).to_contain_text("modelled chance of detection")

@@ -1,5 +1,6 @@
 """`serve --kafka` against a real broker."""
 
+import json
 import time
 from contextlib import closing, contextmanager
 
@@ -58,9 +59,10 @@ def test_the_topics_alone_give_the_folders_map(folder, client):
         assert len(remote.get(f"api/contact?id={body}").json()["looks"]) == 4
         assert remote.post("api/reviews", json={"id": body}).status_code == 409
 
-        cell = next(iter(read_compacted(settings.servers, topics.cells)))
+        cell, feature = next(iter(read_compacted(settings.servers, topics.cells).items()))
         changes = [
             (topics.cells, b"junk", b"{not json"),
+            (topics.cells, b"ff", json.dumps(feature).replace(cell, "ff").encode()),
             (topics.cells, b"\xff", None),
             (topics.contacts, b"junk", b"[]"),
             (topics.cells, cell.encode(), None),
