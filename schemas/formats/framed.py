@@ -94,7 +94,7 @@ class FramedRecording(Recording):
         """Decodes as many records as can be without parting the two sides of a ping."""
         decoded, (records,) = self.decoded(streams, state), streams
         for cut in () if all(finals) else decoded.pings.waiting_records():
-            if cut > 0 or records.consumed < SEGMENT_BYTES // 2:  # a full segment must move on
+            if cut > 0 or len(records.data) < SEGMENT_BYTES:  # only a growing end may stand still
                 return self.decoded([records.first(cut)], state)
         return decoded
 

@@ -235,6 +235,21 @@ def test_bytes_between_records_are_counted_exactly(stored):
     assert recording.skipped == {DAMAGED: 779}
 
 
+@pytest.mark.parametrize("records_before", [1, 2, 3, 4, 5])
+def test_reading_goes_on_past_a_blank_longer_than_any_record(stored, monkeypatch, records_before):
+    files, path, victim, whole = stored
+    recording = open_recording(path, opener=MemoryFiles(files))
+    records = recording.load(len(recording.files) - 1, recording.first_byte, 1 << 22, True)
+    at = recording.first_byte + int(records.starts[records_before])
+    monkeypatch.setattr(framed, "SEGMENT_BYTES", 10_000)
+    monkeypatch.setattr(framed, "MAX_RECORD_BYTES", 20_000)
+    data = files[victim][:at] + bytes(100_000) + files[victim][at:]
+    recording, got = read_all(path, MemoryFiles(files | {victim: data}))
+    for side in SIDES:
+        assert [row for row in got[side].to_pylist() if row] == whole[side].to_pylist()
+    assert recording.skipped == {DAMAGED: 100_000}
+
+
 @given(steps=st.lists(st.integers(1, 15_000), max_size=12))
 def test_a_growing_file_gives_each_ping_once(stored, steps):
     files, path, victim, whole = stored
