@@ -114,7 +114,8 @@ def _distances_m(contacts: Sequence[Contact], objects: Sequence[TrueObject]) -> 
 
 def _chip(store: Store, contact: Contact) -> Picture:
     look = max(contact.looks, key=lambda look: look.confidence)
-    return view_chip(store, contact, look).grey, None
+    chip = view_chip(store, contact, look)
+    return chip.grey * chip.seen, None
 
 
 def _ground(folder: Path, found: TrueObject) -> Picture:

@@ -1,7 +1,7 @@
 """Reading sonar pictures of any depth or colour as grey."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -51,7 +51,11 @@ def image_size(path: Path) -> tuple[int, int]:
 @contextmanager
 def _opened(path: Path | str, file: BinaryIO | None) -> Iterator[Image.Image]:
     try:
-        with Image.open(file or path, formats=IMAGE_FORMATS) as image:
+        # Given a name, Pillow maps the file into memory, and then garbles a turned TIFF.
+        with (
+            nullcontext(file) if file else Path(path).open("rb") as opened,
+            Image.open(opened, formats=IMAGE_FORMATS) as image,
+        ):
             if image.width * image.height > MAX_IMAGE_PIXELS:
                 raise UserError(
                     f"{path} is {image.width} x {image.height}, and the limit is "

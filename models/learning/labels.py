@@ -24,7 +24,7 @@ _LABEL_FOLDERS = {"labels", "label", "annotations", "annotation", "xml", "xmls"}
 _MASK_FOLDERS = {"masks", "segmentationclass", "segmentationobject"}
 
 
-class _ChipsFile(msgspec.Struct, forbid_unknown_fields=True):
+class _ChipsFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pixel_m: Annotated[float, msgspec.Meta(ge=0.001, le=10)] | None = None
     side: Literal["port", "starboard"] | None = None
 
@@ -65,7 +65,7 @@ def read_labelled(place: Path, rename: Mapping[str, str] | None = None) -> Label
     names = {label_name(old): label_name(new) for old, new in (rename or {}).items()}
     if unknown := sorted(names.keys() - data.counts.keys()):
         raise UserError(f"{place} has no label {unknown[0]!r}. It has: {', '.join(data.counts)}.")
-    stated = _read_chips_file(folder / "chips.toml")
+    stated = _read_chips_file(folder)
     examples = [replace(_renamed(e, names), side=e.side or stated.side) for e in data.examples]
     return replace(data, examples=examples, pixel_m=stated.pixel_m)
 
@@ -107,13 +107,23 @@ def _read_folder(folder: Path, names_file: Path | None) -> Labelled:
     tables = [read_csv(path, images) for path in files if path.suffix.lower() == ".csv"]
     if examples := [example for table in tables for example in table or ()]:
         return Labelled(folder, "images", examples)
+    # Boxes that match no image must not pass for class folders of whole images.
+    for path, root in beside:
+        among_labels = root != folder or _LABEL_FOLDERS & {*_parents(path, folder)}
+        if among_labels and path.suffix.lower() in (".txt", ".xml", ".json"):
+            raise UserError(
+                f"{path} labels no image. Labels are YOLO .txt or VOC .xml files, each with the "
+                "name of its image."
+            )
     return _read_class_folders(folder, images)
 
 
 def _read_class_folders(folder: Path, images: Sequence[Path]) -> Labelled:
     examples = []
     for image in images:
-        names = [part for part in _parents(image, folder) if part not in _SPLITS | _IMAGE_FOLDERS]
+        top = folder / image.relative_to(folder).parts[0]
+        root = top if (top / "chips.toml").exists() else folder  # one of several exports
+        names = [part for part in _parents(image, root) if part not in _SPLITS | _IMAGE_FOLDERS]
         if names:
             examples.append(Example(image, (label_name(names[0]),)))
     if not examples:
@@ -196,10 +206,16 @@ def _renamed(example: Example, names: Mapping[str, str]) -> Example:
     return replace(example, labels=tuple(labels[i] for i in kept), boxes=boxes)
 
 
-def _read_chips_file(path: Path) -> _ChipsFile:
-    try:
-        return msgspec.convert(
-            read_config(path if path.exists() else None), _ChipsFile, strict=False
-        )
-    except msgspec.ValidationError as error:
-        raise UserError(f"{path}: {error}. It takes pixel_m and side.") from error
+def _read_chips_file(folder: Path) -> _ChipsFile:
+    """The scale and side, as `export` and `simulate` write them beside their class folders."""
+    paths = [*folder.glob("chips.toml")] or [*folder.glob("*/chips.toml")]
+    stated = set()
+    for path in paths:
+        values = {key.lower(): label_name(value) for key, value in read_config(path).items()}
+        try:
+            stated.add(msgspec.convert(values, _ChipsFile, strict=False))
+        except msgspec.ValidationError as error:
+            raise UserError(f"{path}: {error}. It takes pixel_m and side.") from error
+    if len(stated) > 1:
+        raise UserError(f"The chips.toml files in {folder} disagree. Use chips of one pixel size.")
+    return stated.pop() if stated else _ChipsFile()

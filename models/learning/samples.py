@@ -107,9 +107,17 @@ def vary(window: np.ndarray, rng: Generator) -> np.ndarray:
     view = (view / mean) ** np.exp(rng.uniform(-0.4, 0.4)) * min(mean, 100)
     if rng.random() < 0.5:
         view *= 1 + (speckle(rng, view.shape, (1.5, 1.5)) - 1) * rng.uniform(0, 0.6)
-    if rng.random() < 0.25:  # at an image's edge
-        np.rot90(view, rng.integers(4))[: int(rng.uniform(0.1, 0.45) * side)] = np.median(view)
-    return view.clip(0, 255).astype(np.uint8)
+    return near_edge(view.clip(0, 255).astype(np.uint8), 0.25, rng)
+
+
+def near_edge(window: np.ndarray, chance: float, rng: Generator) -> np.ndarray:
+    """By chance, the window as it is at an image's edge or corner, partly plain grey."""
+    if rng.random() >= chance:
+        return window
+    window, grey, first = window.copy(), np.median(window), rng.integers(4)
+    for turns in range(first, first + rng.choice([1, 1, 2])):
+        np.rot90(window, turns)[: int(min(rng.uniform(0.1, 0.6), 0.5) * len(window))] = grey
+    return window
 
 
 def rim(window: np.ndarray, rng: Generator) -> np.ndarray:
@@ -117,7 +125,7 @@ def rim(window: np.ndarray, rng: Generator) -> np.ndarray:
     side, turns = len(window), rng.integers(4)
     strip = np.rot90(window, turns)[: side // 4]
     filled = np.pad(strip, ((0, side - len(strip)), (0, 0)), "symmetric")
-    return np.ascontiguousarray(np.rot90(filled, -turns))
+    return near_edge(np.ascontiguousarray(np.rot90(filled, -turns)), 0.4, rng)
 
 
 def simulated_background(
@@ -128,7 +136,8 @@ def simulated_background(
     pixel_m = float(np.clip(pixel_m, 0.015, 0.3))  # what the simulator draws well
     strewn = None if len(kinds) == len(CLUTTER) else 0
     centred = [[*rng.choice(kinds, min(i % 2, len(kinds)))] for i in range(count)]
-    return [render_tile(rng, pixel_m, (side, side), kind, strewn, True).image for kind in centred]
+    tiles = [render_tile(rng, pixel_m, (side, side), kind, strewn, True) for kind in centred]
+    return [near_edge(tile.image, 0.4, rng) for tile in tiles]
 
 
 def _window_sides(data: Labelled, least: int) -> dict[str, int]:

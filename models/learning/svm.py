@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from .graphs import PIXELS, Graph
 
 FOLDS = 5
-_PENALTY = 2.0
+_PENALTY = 0.5
 _FIELD_IMBALANCE = 8  # hard empty windows for each object, when a threshold is chosen
 _THRESHOLDS = np.arange(50, 100) / 100
 
@@ -52,7 +52,8 @@ def fit_svm(features: np.ndarray, label: np.ndarray, blocks: Sequence[int] = ())
     kernel = (unit @ unit.T).astype(np.float64)
     weights, bias = [], []
     for wanted in range(label.max() + 1):
-        machine = SVC(C=_PENALTY, kernel="precomputed").fit(kernel, label == wanted)
+        machine = SVC(C=_PENALTY, kernel="precomputed", class_weight="balanced")
+        machine.fit(kernel, label == wanted)
         weights.append(machine.dual_coef_[0] @ unit[machine.support_])
         bias.append(machine.intercept_[0])
     return Svm(centre, scale, np.stack(weights, axis=1), np.array(bias))

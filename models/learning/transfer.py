@@ -131,7 +131,7 @@ def fine_tune(
     lowest, best, waited = np.inf, copy.deepcopy(model.state_dict()), 0
     for epoch in range(1, recipe.epochs + 1):
         model.train()
-        run_epoch(f"All layers, epoch {epoch} (lowest loss {lowest:.3f})", optimiser, whole)
+        run_epoch(f"All layers, epoch {epoch}", optimiser, whole)
         loss, waited = validation_loss(), waited + 1
         if loss < lowest - recipe.min_gain:
             lowest, best, waited = loss, copy.deepcopy(model.state_dict()), 0

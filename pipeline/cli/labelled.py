@@ -80,7 +80,9 @@ def read_data(
     return replace(data, examples=examples, pixel_m=pixel_m or data.pixel_m)
 
 
-def teach(data: "Labelled", out: Path, method: Callable[..., "Taught"], **options: Any) -> None:
+def teach(
+    data: "Labelled", out: Path, method: Callable[..., "Taught"], remedy: str, **options: Any
+) -> None:
     """Checks what can be checked before the long work, does it, and writes the model."""
     from ..files import replacing
     from ..stills import usable_cores
@@ -104,6 +106,10 @@ def teach(data: "Labelled", out: Path, method: Callable[..., "Taught"], **option
         raise UserError(f"{out} cannot be written: {error.strerror}. Change --out.") from error
 
     tell(*taught.notes)
+    if weak := [name for name in taught.card.labels if taught.scores[name].recall < 0.5]:
+        tell(
+            f"The model misses most held-out {', '.join(weak)}. Do not search with it yet. {remedy}"
+        )
     rows = [
         (n, s.hits + s.misses, f"{s.precision:.2f}", f"{s.recall:.2f}")
         for n, s in taught.scores.items()

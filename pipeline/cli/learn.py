@@ -36,4 +36,5 @@ def learn(
 
         return learn(labelled, load_backbone(backbone, weights), **options)
 
-    given.teach(labelled, out, method, screened=not every_window, seed=seed)
+    remedy = "Add chips, with the object in the middle, and check that each class is one thing."
+    given.teach(labelled, out, method, remedy, screened=not every_window, seed=seed)

@@ -46,4 +46,5 @@ def train(
         recipe = Recipe(head_epochs, epochs, rate, batch, imbalance)
         return train(labelled, network, recipe, **options)
 
-    given.teach(labelled, out, method, screened=not every_window, seed=seed)
+    remedy = "Add objects or raise --epochs. With few chips, `swathmap learn` does better."
+    given.teach(labelled, out, method, remedy, screened=not every_window, seed=seed)

@@ -1,0 +1,108 @@
+"""The second paper's ResNet-50 window recipe at each imbalance, beside the bundled model.
+
+    python -m benchmarks.methods_imbalance
+
+Both are scored on the test passes of the SDVD split. The network stays as ImageNet left it, its
+pooled features are made once (in bfloat16, and kept on disk), and a softmax head is fitted to
+convergence for each ratio. Windows are 196 px every 30 px, the floor is 0.5 and NMS is at 0.2.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from swathmap.models.boxes import Boxes, intersections
+from swathmap.models.detector import load_detector
+from swathmap.models.evaluation.scores import Outcomes, box_outcomes
+from swathmap.models.images import detect_image
+from swathmap.models.recipe.sdvd import PIXEL_M, Tile, read_tiles
+from swathmap.models.window import FLOOR, STEP_PX, WINDOW_PX, Layout, cut, frame, grid, locate
+
+from .common import CACHE, SHARED, print_table, tell
+
+RATIOS = (1, 2, 4, 8, 16, 32)
+REPEATS = 10  # of the choice of background, as in the paper
+BACKGROUND_STEP_PX = 36  # the paper's 100 px would not reach 1:32 on these small tiles
+
+
+def windows_at(tile: Tile, places: np.ndarray) -> list[np.ndarray]:
+    framed = frame(tile.image, WINDOW_PX)
+    return [cut(framed, x, y, WINDOW_PX) for x, y in places]
+
+
+def training_windows(tiles: Sequence[Tile]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    objects, empty = [], []
+    for tile in tiles:
+        objects += windows_at(tile, (tile.boxes[:, :2] + tile.boxes[:, 2:]).astype(int) // 2)
+        places = grid(tile.image.shape, BACKGROUND_STEP_PX)
+        cores = np.hstack([places - 0.3 * WINDOW_PX, places + 0.3 * WINDOW_PX])
+        empty += windows_at(tile, places[~intersections(cores, tile.boxes).any(axis=1)])
+    objects += [window[::-1] for window in objects]
+    chosen = np.random.default_rng(0).permutation(len(empty))[: len(objects) * max(RATIOS)]
+    return objects, [empty[i] for i in chosen]
+
+
+def features_of(windows: Sequence[np.ndarray]) -> np.ndarray:
+    pixels = np.array(windows)[:, None]
+    path = CACHE / "features" / f"resnet50-{hashlib.sha256(pixels).hexdigest()[:12]}.npy"
+    if not path.exists():
+        from swathmap.models.learning.networks import pretrained, torch
+
+        tell(f"Running ResNet-50 on {len(pixels):,} windows")
+        network = pretrained("resnet50", input_px=WINDOW_PX).to(memory_format=torch.channels_last)
+        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+            parts = [network(batch.float()).float() for batch in torch.tensor(pixels).split(8)]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, torch.cat(parts).numpy())
+    return np.load(path)
+
+
+def figures(tiles: Sequence[Tile], found: Sequence[Boxes], threshold: float) -> list[float]:
+    pairs = zip(found, tiles, strict=True)
+    outcomes = Outcomes.join([box_outcomes(b.xyxy, b.confidence, t.boxes) for b, t in pairs])
+    score = outcomes.at(threshold)
+    return [score.precision, score.recall, score.f1, max(s.f1 for _, s in outcomes.curve())]
+
+
+def window_rows(training: Sequence[Tile], test: Sequence[Tile]) -> Iterator[tuple[str, list]]:
+    objects, empty = map(features_of, training_windows(training))
+    places = [grid(tile.image.shape, STEP_PX) for tile in test]
+    tested = features_of([w for pair in zip(test, places, strict=True) for w in windows_at(*pair)])
+    frames = [frame(tile.image, WINDOW_PX) for tile in test]
+    for ratio in RATIOS:
+        repeats = []
+        for seed in range(REPEATS if ratio < max(RATIOS) else 1):
+            chosen = np.random.default_rng(seed).permutation(len(empty))[: ratio * len(objects)]
+            taught = np.concatenate([objects, empty[chosen]])
+            head = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=500))
+            head.fit(taught, np.arange(len(taught)) < len(objects))
+            scores = np.split(
+                head.predict_proba(tested)[:, 1:], np.cumsum([*map(len, places)])[:-1]
+            )
+            found = [
+                locate(*own, Layout(), FLOOR) for own in zip(frames, places, scores, strict=True)
+            ]
+            repeats.append(figures(test, found, FLOOR))
+        yield f"ResNet-50, 1:{len(chosen) / len(objects):.0f}", np.mean(repeats, axis=0).tolist()
+
+
+def detector_row(model: str, label: str, test: Sequence[Tile]) -> tuple[str, list]:
+    """Clutter tiles have no known side, so these read them both ways; the windows read one."""
+    detector, found = load_detector(model), []
+    for tile in test:
+        side = "starboard" if len(tile.boxes) else None
+        boxes = detect_image(detector, tile.image, PIXEL_M, side, threshold=0)
+        found.append(boxes.take(boxes.label == list(detector.card.labels).index(label)))
+    return model, figures(test, found, detector.card.labels[label].threshold)
+
+
+if __name__ == "__main__":
+    training, test = (read_tiles(SHARED / "labelled/sdvd", (split,)) for split in ("train", "test"))
+    tell(f"{len(test)} test tiles, {sum(len(tile.boxes) for tile in test)} with the effigy")
+    rows = [*window_rows(training, test), detector_row("anomaly", "anomaly", test)]
+    rows.append(detector_row("bundled", "body", test))
+    header = ["Detector", "Precision", "Recall", "F1", "F1 at its best threshold"]
+    print_table(header, [[name, *(f"{value:.3f}" for value in own)] for name, own in rows])
