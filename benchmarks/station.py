@@ -27,7 +27,7 @@ _WINDOWS_AN_HOUR = 600
 
 @dataclass(frozen=True)
 class Live:
-    latencies_s: np.ndarray  # from the first ping past a window's end to its last cell, heard
+    latencies_s: np.ndarray  # from the ping that closes a window to its last cell's arrival
     mapped_s: np.ndarray  # from abeam to the first contact message that holds that look
     samples: list[Sample]  # one a second
 
@@ -64,7 +64,7 @@ def replay(hours: int) -> list[Sample]:
     """A sample before the first hour, and one as each has been mapped."""
     with rigged() as rig, ThreadPoolExecutor(1) as pool:
         samples = [rig.sample()]
-        sending = pool.submit(rig.replay, 1_800_000_000_000_000, hours * 3600)
+        sending = pool.submit(rig.flood, 1_800_000_000_000_000, hours * 3600)
         while len(samples) <= hours:
             time.sleep(0.25)
             if (sample := rig.sample())["windows_total"] >= len(samples) * _WINDOWS_AN_HOUR - 2:

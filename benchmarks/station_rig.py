@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from urllib.request import urlopen
 
 import numpy as np
@@ -18,7 +19,7 @@ from kafka import TopicPartition
 from swathmap.pipeline.kafka.clients import consumer, producer
 from swathmap.pipeline.kafka.settings import KafkaSettings
 from swathmap.pipeline.kafka.sinks import send_all
-from swathmap.pipeline.live.sources import STEP_S
+from swathmap.pipeline.live.sources import bundled, replay
 from swathmap.schemas.formats import open_recording, read_pings
 from swathmap.schemas.pings import column, with_vessel
 from swathmap.schemas.topics.pings import encode_pings
@@ -30,7 +31,6 @@ SURVEY = "bench"
 BOAT_DEGREES = 0.02  # of longitude between boats' search areas
 _HOUR_US = 3_600_000_000
 _HOUR_DEGREES = 0.002  # of latitude: each hour's lines adjoin the last hour's
-_PINGS_A_STEP = round(50 * STEP_S)
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Rig:
     station: psutil.Process
     broker: psutil.Process
     url: str
-    closings: list[float] = field(default_factory=list)  # when each round of windows was closed
+    closings: list[float] = field(default_factory=list)  # the clock times at which windows ended
     heard: list[tuple[float, str, bytes, bytes | None]] = field(default_factory=list)
 
     def sample(self) -> dict[str, float]:
@@ -60,22 +60,20 @@ class Rig:
         start_us = (time.time_ns() // 1000 // BLOCK_US + 1) * BLOCK_US
         block = start_us // BLOCK_US
         with closing(producer(self.kafka)) as client:
-            for batch in reference_pings(start_us, seconds):
-                for start in range(0, len(batch), _PINGS_A_STEP):
-                    step = batch.slice(start, _PINGS_A_STEP)
-                    fleet = [
-                        moved(step, f"boat-{k}", longitude=k * BOAT_DEGREES) for k in range(boats)
-                    ]
-                    values = [next(encode_pings(pings)) for pings in fleet]
-                    last_us = int(column(step, "time_us")[-1])
-                    time.sleep(max(last_us / 1e6 - time.time(), 0))
-                    if last_us // BLOCK_US > block:
+            pings = reference_pings(start_us, seconds)
+            first = next(pings)
+            time.sleep(max(start_us / 1e6 - time.time(), 0))
+            for delivery in bundled(replay(chain([first], pings), speed=1)({})):
+                for batch in delivery.batches:
+                    if (last_us := int(column(batch, "time_us")[-1])) // BLOCK_US > block:
                         block = last_us // BLOCK_US
-                        self.closings.append(last_us / 1e6)
-                    for boat, value in enumerate(values):
-                        client.send(f"{SURVEY}.pings", value, f"boat-{boat}".encode())
+                        self.closings.append(block * BLOCK_US / 1e6)
+                    for boat in range(boats):
+                        own = moved(batch, f"boat-{boat}", longitude=boat * BOAT_DEGREES)
+                        for value in encode_pings(own):
+                            client.send(f"{SURVEY}.pings", value, f"boat-{boat}".encode())
 
-    def replay(self, start_us: int, seconds: float) -> None:
+    def flood(self, start_us: int, seconds: float) -> None:
         """Sends one boat's pings as fast as the broker takes them."""
         with closing(producer(self.kafka)) as client:
             for batch in reference_pings(start_us, seconds):

@@ -4,7 +4,8 @@ import sqlite3
 import threading
 import time
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
 
 from kafka import KafkaProducer, errors
@@ -18,12 +19,13 @@ from ..kafka.settings import KafkaSettings
 from ..kafka.sinks import send_all
 from ..kafka.topics import ensure_topics
 from .notices import Problem, console, say
-from .sources import TICK_S, Source
+from .sources import TICK_S, Source, bundled
 from .spool import Spool, spooling
 from .stopping import stopping
 
 _RETRY_S = 1.0
 _LAST_WAIT_S = 5.0
+_REFUSALS = (UserError, errors.AuthorizationError, errors.MessageSizeTooLargeError)
 
 
 def run_feed(
@@ -50,13 +52,12 @@ def run_feed(
         )
         with closing(sender), live, closing(source(spool.places())) as deliveries:
             try:
-                for delivery in deliveries:
+                for delivery in bundled(takewhile(lambda _: not stop.is_set(), deliveries)):
                     spool.add(delivery)
                     skipped.update(delivery.skipped)
                     for batch in delivery.batches:
                         pings[vessel_of(batch)] += batch.num_rows
-                    if not sender.drain(read_ahead_bytes, stop):
-                        break
+                    sender.drain(read_ahead_bytes, stop)
             except sqlite3.OperationalError as error:
                 raise UserError(
                     f"{spool_file}: the disk is full or cannot be written ({error}). What was "
@@ -86,12 +87,12 @@ class _Sender:
         self._spool, self._kafka, self._survey = spool, kafka, survey
         self._topic = topics_of(survey).pings
         self._error: Exception | None = None
-        self._closed = self._accepted = False
+        self._patient, self._closed, self._under_way = patient, False, False
         self._client = None if patient else self._connect()
         threading.Thread(target=self._run, name="sender", daemon=True).start()
 
     def drain(self, most_bytes: int, stop: threading.Event) -> bool:
-        """Waits until the spool holds no more than this. False if asked to stop."""
+        """Waits until the spool holds no more than this. False if asked to stop first."""
         while not stop.is_set():
             if self._error:
                 raise self._error
@@ -105,7 +106,6 @@ class _Sender:
 
     def _connect(self) -> KafkaProducer:
         ensure_topics(self._kafka, self._survey, ("pings",))
-        self._accepted = True
         return producer(self._kafka, delivery_timeout_ms=35_000)
 
     def _disconnect(self) -> None:
@@ -114,30 +114,35 @@ class _Sender:
             client.close(timeout=0)
 
     def _run(self) -> None:
-        while not (self._closed or self._error):
+        while not self._closed:
             try:
-                self._client = self._client or self._connect()
-                if chunk := self._spool.oldest(TICK_S):
-                    messages = ((self._topic, vessel.encode(), value) for _, vessel, value in chunk)
-                    send_all(self._client, messages, lambda: self._away("It does not answer."))
-                    self._spool.remove(chunk)
-                self.problem.clear()
-            except (errors.AuthorizationError, errors.MessageSizeTooLargeError) as error:
-                self._error = UserError(
-                    f"The Kafka broker refuses pings on {self._topic}: {error}. "
-                    "Ask its administrator."
-                )
+                self._send_some()
             except (UserError, errors.KafkaError) as error:
-                # A refusal ends a feed that is starting. One under way keeps its pings instead.
-                if type(error) is UserError and not self._accepted:
-                    self._error = error
+                # A live source that is under way keeps its pings, whatever the broker says.
+                refused = isinstance(error, _REFUSALS) and not isinstance(error, Unreachable)
+                if refused and not (self._patient and self._under_way):
+                    self._error = error if isinstance(error, UserError) else self._refusal(error)
                     return
-                self._away(str(error) if isinstance(error, Unreachable) else f"{error}.")
-                with suppress(errors.KafkaError):
-                    self._disconnect()
+                self._away(str(error))
+                self._disconnect()
                 time.sleep(_RETRY_S)
             except Exception as error:
                 self._error = error
+                return
+            self._under_way = True
+
+    def _send_some(self) -> None:
+        client = self._client = self._client or self._connect()
+        if chunk := self._spool.oldest(TICK_S):
+            messages = ((self._topic, vessel.encode(), value) for _, vessel, value in chunk)
+            send_all(client, messages, lambda: self._away("It does not answer."))
+            self._spool.remove(chunk)
+        self.problem.clear()
+
+    def _refusal(self, error: Exception) -> UserError:
+        return UserError(
+            f"The Kafka broker refuses pings on {self._topic}: {error}. Ask its administrator."
+        )
 
     def _away(self, cause: str) -> None:
         if not self._closed:

@@ -33,14 +33,15 @@ class Intake:
         self.boats = Boats()
         self.latest = Delivery()
         self.open_windows = 0
-        self.heard_at = self.listened_at = time.monotonic()
+        self.silent_s = 0.0  # spent listening since anything came
+        self.listened_at = time.monotonic()
         self._folder, self._until_idle_s = store.folder, until_idle_s
         self._journal = Journal(store)
         self._inbox = Inbox(self._journal)
         self._deliveries = source(self._journal.places())
         self._lock = threading.Lock()
         self._finished: deque[tuple[Key, Counter[str]]] = deque()
-        self._started = self._ended = self._broken = False
+        self._ended = self._broken = False
         self._checkpointed_at = self._swept_at = 0.0
 
     def next_window(self) -> PingWindow | None:
@@ -93,8 +94,6 @@ class Intake:
 
     def _listen(self) -> None:
         began = time.monotonic()
-        if not self._started:
-            self._started, self.heard_at = True, began
         delivery = None if self._should_end() else self._read()
         self.listened_at = now = time.monotonic()
         if delivery is None:
@@ -109,17 +108,15 @@ class Intake:
             elif new := self._inbox.add(batch, delivery.skipped):
                 self.boats.hear(vessel, batch, new, delivery.queued_s.get(vessel, 0.0))
         self._journal.note(delivery)
-        if delivery.batches or delivery.skipped or delivery.unread:
-            self.heard_at = now
+        heard = delivery.batches or delivery.rejections or delivery.places or delivery.unread
+        self.silent_s = 0.0 if heard else self.silent_s + now - began
         self.latest = Delivery(unread=delivery.unread, problem=delivery.problem)
         if now - self._swept_at > _SWEEP_S:
             self._inbox.sweep()
             self._swept_at = now
 
     def _should_end(self) -> bool:
-        idle = self._until_idle_s is not None and (
-            self.listened_at - self.heard_at > self._until_idle_s
-        )
+        idle = self._until_idle_s is not None and self.silent_s > self._until_idle_s
         return idle or self.stop.is_set() or self.error is not None
 
     def _read(self) -> Delivery | None:

@@ -11,6 +11,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import msgspec
@@ -22,6 +23,7 @@ from ..survey.store import Store
 from .archive import archive_name, read_block, sync_folder, write_durably
 from .sources import Delivery
 
+FOLDER = "journal"
 SEGMENT_BYTES = 64 * 2**20
 ROLL_BYTES = 32 * 2**20  # a vessel's pings go to the archive at this size
 ROLL_AFTER_S = 300.0  # or at this age
@@ -64,7 +66,7 @@ class Journal:
         self._store, self._db = store, store.db
         self._db.executescript(_TABLES)
         self._db.execute("PRAGMA synchronous = FULL")
-        self._folder = store.folder / "journal"
+        self._folder = store.folder / FOLDER
         self._file: BinaryIO | None = None
         (self._segment,) = self._db.execute(
             "SELECT coalesce(max(segment), 0) FROM journal"
@@ -107,7 +109,7 @@ class Journal:
         rows = self._db.execute(f"SELECT segment, start, size FROM journal {where}", key).fetchall()
         if self._file:
             self._file.flush()
-        return [*found, *self._load([*map(_Part._make, rows), *self._new.get(key, ())])]
+        return [*found, *_load(self._folder, [*map(_Part._make, rows), *self._new.get(key, ())])]
 
     def checkpoint(self, open_windows: set[Key]) -> None:
         """Commits the pings, the source's place and the windows still to be mapped, as one."""
@@ -159,20 +161,10 @@ class Journal:
         self._close_file()
 
     def _start_roll(self, vessel: str) -> None:
-        rows = self._db.execute(
-            "SELECT block, id, segment, start, size FROM journal WHERE vessel = ? "
-            "ORDER BY block, id",
-            (vessel,),
-        ).fetchall()
-        blocks = {
-            block: [_Part(*row[2:]) for row in group]
-            for block, group in itertools.groupby(rows, lambda row: row[0])
-        }
-        # Named by its oldest row, so a roll that a crash left unrecorded is written over.
-        file = archive_name(vessel, *min(rows, key=lambda row: row[1])[:2])
-        merged = (merge_block(list(self._load(parts))) for parts in blocks.values())
+        last_id, blocks, file = _held(self._store, vessel)
+        merged = _merged(self._folder, blocks)
         written = self._roller.submit(write_durably, self._store.folder / file, merged)
-        self._roll = _Roll(vessel, max(row[1] for row in rows), list(blocks), file, written)
+        self._roll = _Roll(vessel, last_id, list(blocks), file, written)
         del self._held_bytes[vessel], self._held_since[vessel]
 
     def _finish_roll(self) -> None:
@@ -197,19 +189,12 @@ class Journal:
             if oldest is None or int(path.stem) < oldest:
                 path.unlink()
 
-    def _load(self, parts: Iterable[_Part]) -> Iterator[pa.RecordBatch]:
-        for segment, group in itertools.groupby(sorted(parts), lambda part: part.segment):
-            with (self._folder / f"{segment:08}.arrows").open("rb", buffering=0) as file:
-                for part in group:
-                    file.seek(part.start)
-                    yield pa.ipc.read_record_batch(pa.py_buffer(file.read(part.size)), PING_SCHEMA)
-
     def _next_file(self) -> BinaryIO:
         self._sync()
         self._close_file()
         self._segment += 1
         self._folder.mkdir(exist_ok=True)
-        self._file = (self._folder / f"{self._segment:08}.arrows").open("wb")
+        self._file = _segment_path(self._folder, self._segment).open("wb")
         sync_folder(self._folder)
         sync_folder(self._folder.parent)
         return self._file
@@ -223,6 +208,50 @@ class Journal:
         file, self._file = self._file, None
         if file:
             file.close()
+
+
+def copy_unarchived(folder: Path, to: Path) -> bool:
+    """Writes, as archives under `to`, what a running or killed station has not yet archived."""
+    if not (folder / FOLDER).is_dir():
+        return False
+    with Store(folder) as store:
+        store.db.execute("BEGIN")
+        vessels = store.db.execute("SELECT DISTINCT vessel FROM journal").fetchall()
+        for (vessel,) in vessels:
+            _, blocks, file = _held(store, vessel)
+            write_durably(to / file, _merged(folder / FOLDER, blocks))
+    return bool(vessels)
+
+
+def _held(store: Store, vessel: str) -> tuple[int, dict[int, list[_Part]], str]:
+    """A vessel's newest row in the journal, its parts by block, and their name in the archive."""
+    rows = store.db.execute(
+        "SELECT block, id, segment, start, size FROM journal WHERE vessel = ? ORDER BY block, id",
+        (vessel,),
+    ).fetchall()
+    blocks = {
+        block: [_Part(*row[2:]) for row in group]
+        for block, group in itertools.groupby(rows, lambda row: row[0])
+    }
+    # Named by its oldest row, so a roll that a crash left unrecorded is written over.
+    file = archive_name(vessel, *min(rows, key=lambda row: row[1])[:2])
+    return max(row[1] for row in rows), blocks, file
+
+
+def _merged(folder: Path, blocks: dict[int, list[_Part]]) -> Iterator[pa.RecordBatch]:
+    return (merge_block(list(_load(folder, parts))) for parts in blocks.values())
+
+
+def _load(folder: Path, parts: Iterable[_Part]) -> Iterator[pa.RecordBatch]:
+    for segment, group in itertools.groupby(sorted(parts), lambda part: part.segment):
+        with _segment_path(folder, segment).open("rb", buffering=0) as file:
+            for part in group:
+                file.seek(part.start)
+                yield pa.ipc.read_record_batch(pa.py_buffer(file.read(part.size)), PING_SCHEMA)
+
+
+def _segment_path(folder: Path, segment: int) -> Path:
+    return folder / f"{segment:08}.arrows"
 
 
 def _position(row: tuple[str, int, int, int, int]) -> tuple[int, int]:

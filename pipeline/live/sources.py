@@ -9,10 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from ...schemas.pings import by_vessel, column
+from ...schemas.topics.pings import vessel_of
 from ...schemas.topics.rejections import Rejection
+from ...transforms.sonar.windows import BLOCK_US
 
 TICK_S = 0.25
-STEP_S = 0.1  # pings at true speed travel in batches this long
+STEP_S = 0.1  # between looks at a live source
+BUNDLE_S = 0.5
+_BUNDLE_BYTES = 2**18
 _LONGEST_PAUSE_S = 3.0
 
 
@@ -43,16 +47,44 @@ def delivered(batch: pa.RecordBatch) -> Delivery:
     return Delivery([part for _, part in by_vessel(batch) if part.num_rows])
 
 
+def bundled(deliveries: Iterable[Delivery]) -> Deliveries:
+    """Joins a trickle of pings into fewer batches, since each costs as much as fifty pings do.
+
+    A ping that begins a block goes at once, because the map is waiting for it.
+    """
+    held, since, blocks = Delivery(), time.monotonic(), dict[str, int]()
+    for delivery in deliveries:
+        held.batches += delivery.batches
+        held.places |= delivery.places
+        held.skipped.update(delivery.skipped)
+        reached = {vessel_of(b): column(b, "time_us").max() // BLOCK_US for b in delivery.batches}
+        closing = not reached.items() <= blocks.items()
+        blocks |= reached
+        full = sum(batch.nbytes for batch in held.batches) > _BUNDLE_BYTES
+        if closing or full or time.monotonic() - since >= BUNDLE_S:
+            yield _joined(held)
+            held, since = Delivery(), time.monotonic()
+    yield _joined(held)
+
+
+def _joined(held: Delivery) -> Delivery:
+    if len(held.batches) > 1:
+        held.batches = delivered(pa.concat_batches(held.batches)).batches
+    return held
+
+
 def paced(deliveries: Iterable[Delivery], speed: float | None) -> Deliveries:
     """Holds each ping back until its time. Long gaps and jumps of the clock are not waited out."""
     if speed is None:
         yield from deliveries
         return
-    due, previous_us = time.monotonic(), None
+    due, previous_us = 0.0, None
     for delivery in deliveries:
         for part, time_us in _steps(delivery.batches, max(round(STEP_S * speed * 1e6), 1)):
-            gap_s = (time_us - (previous_us or time_us)) / 1e6 / speed
-            if gap_s > 0 or gap_s < -60 or previous_us is None:
+            if previous_us is None:
+                due, previous_us = time.monotonic(), int(column(part, "time_us")[0])
+            gap_s = (time_us - previous_us) / 1e6 / speed
+            if gap_s > 0 or gap_s < -_LONGEST_PAUSE_S:
                 due, previous_us = due + min(max(gap_s, 0), _LONGEST_PAUSE_S), time_us
             while (wait_s := due - time.monotonic()) > TICK_S:
                 time.sleep(TICK_S)
@@ -63,11 +95,13 @@ def paced(deliveries: Iterable[Delivery], speed: float | None) -> Deliveries:
 
 
 def _steps(batches: list[pa.RecordBatch], step_us: int) -> list[tuple[pa.RecordBatch, int]]:
-    """Slices in stored order, each with the latest time in it or before it."""
+    """Slices in stored order, each with the latest time so far. A block's first ping is alone."""
     steps = []
     for batch in batches:
         reached = np.maximum.accumulate(column(batch, "time_us"))
-        ends = [*(np.flatnonzero(np.diff(reached // step_us)) + 1).tolist(), batch.num_rows]
+        closing = np.flatnonzero(np.diff(reached // BLOCK_US))[:, None] + [1, 2]
+        cuts = {*np.flatnonzero(np.diff(reached // step_us)) + 1, *closing.flat, batch.num_rows}
+        ends = sorted(map(int, cuts))
         for start, end in zip([0, *ends[:-1]], ends, strict=True):
             steps.append((batch.slice(start, end - start), int(reached[end - 1])))
     return sorted(steps, key=lambda step: step[1])

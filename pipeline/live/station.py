@@ -135,7 +135,7 @@ class _Station:
 
     def _refresh_files(self) -> None:
         """Only the contacts while boats are sending, since the rest costs as the survey grows."""
-        version, silent_s = mapstore.version(self._store), time.monotonic() - self._intake.heard_at
+        version, silent_s = mapstore.version(self._store), self._intake.silent_s
         idle = silent_s > SETTLE_AFTER_S + SETTLE_A_WINDOW_S * self._totals.windows
         if idle and version != self._settled and not self._intake.open_windows:
             self._settle()

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from swathmap.pipeline.live import inbox as inbox_module
 from swathmap.pipeline.live import journal as journal_module
 from swathmap.pipeline.live.inbox import DUPLICATES, FLOOD, SILENCE_S, Inbox
-from swathmap.pipeline.live.journal import Journal
+from swathmap.pipeline.live.journal import Journal, copy_unarchived
 from swathmap.pipeline.live.sources import Delivery
 from swathmap.pipeline.survey.store import writing
 from swathmap.schemas.cards import Label, ModelCard, Scale
@@ -40,6 +40,11 @@ def content(window):
 def expected(batches):
     vessels = by_vessel(pa.concat_batches(batches))
     return {(w.vessel, w.index): content(w) for v, b in vessels for w in cut_windows(v, [b])}
+
+
+def archived(folder):
+    files = find_recordings([str(folder / "pings")])
+    return [batch for file in files for batch in read_pings(open_recording(file))]
 
 
 class Bench:
@@ -134,6 +139,16 @@ def test_duplicates_cause_no_work_even_once_archived(bench):
     assert sorted(bench.store.folder.rglob("*.parquet")) == files
 
 
+def test_pings_that_a_killed_station_never_archived_can_still_be_processed(bench, tmp_path_factory):
+    whole, copy = pings(np.arange(0, 20, 0.5)), tmp_path_factory.mktemp("copy")
+    bench.add(whole)
+    bench.checkpoint()
+    assert copy_unarchived(bench.store.folder, copy)
+    assert expected(archived(copy)) == expected([whole])
+    bench.end()
+    assert not copy_unarchived(bench.store.folder, copy)
+
+
 def test_a_stuck_clock_cannot_fill_the_memory(bench, monkeypatch):
     monkeypatch.setattr(inbox_module, "MAX_BLOCK_BYTES", 10_000)
     for number in range(0, 1000, 10):
@@ -192,7 +207,5 @@ def test_one_answer_under_any_batching_order_duplicates_and_power_cuts(
         bench.end()
 
     assert bench.mapped == expected(wholes)
-    files = find_recordings([str(folder / "pings")])
-    archived = [batch for file in files for batch in read_pings(open_recording(file))]
-    assert expected(archived) == expected(wholes)
+    assert expected(archived(folder)) == expected(wholes)
     assert not (folder / "journal").exists()

@@ -13,7 +13,7 @@ from support.station import pieces, search
 from swathmap.pipeline.live import files, sources
 from swathmap.pipeline.live.devices import Navigation, Sonar, omniscan
 from swathmap.pipeline.live.files import followed, recordings
-from swathmap.pipeline.live.sources import Delivery, replay
+from swathmap.pipeline.live.sources import Delivery, bundled, replay
 from swathmap.schemas.formats import open_recording, read_pings
 from swathmap.schemas.formats.nmea import sentences
 from swathmap.schemas.formats.omniscan import omniscan_packets
@@ -55,6 +55,18 @@ def test_a_replay_keeps_time_but_does_not_wait_out_a_gap(monkeypatch):
     assert list(sent) == list(range(800))
     assert sent[399] == pytest.approx(10, abs=2 * sources.STEP_S)
     assert sent[799] == pytest.approx(23, abs=0.5)
+
+
+def test_a_trickle_is_bundled_but_a_ping_that_closes_a_window_never_waits(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(time, "sleep", lambda seconds: now.__setitem__(0, now[0] + seconds))
+    batch = ping_batch(time_us=6 * 10**14 + np.arange(1000) * 20_000, number=np.arange(1000))
+    sent = {n: now[0] for d in bundled(replay([batch], 1)({})) for n in numbers([d])}
+    assert list(sent) == list(range(1000))
+    assert len(set(sent.values())) < 50
+    assert sent[600] - sent[300] == pytest.approx(6)
+    assert sent[300] == pytest.approx(6)
 
 
 def test_unnamed_boats_stay_apart_and_one_boats_lines_stay_together(tmp_path):
