@@ -60,7 +60,8 @@ def evidence_of(survey: Survey, model: str) -> list[Evidence]:
 def off_target_m(survey: Survey, latitude: float, longitude: float) -> np.ndarray:
     """East and north of the first thing in the scene."""
     target = survey.scene.things[0]
-    return np.subtract(survey.to_local(latitude, longitude), (target.east_m, target.north_m))
+    place = survey.to_local(np.array([latitude]), np.array([longitude]))
+    return np.ravel(place) - (target.east_m, target.north_m)
 
 
 def line_of(survey: Survey, time_us: int) -> int:
@@ -226,8 +227,9 @@ def trials(survey: Survey, evidence: list[Evidence], card: ModelCard) -> Iterato
     cells = {row["h3"]: row for row in found.cells.to_pylist() if row["searched"]}
     boxes = [p.detection for p in found.detections if not p.detection.weak]
     hits = earth.points_of(boxes)
-    for thing in survey.scene.things:
-        point = earth.to_points(*survey.to_geographic(thing.east_m, thing.north_m))
+    things = survey.scene.things
+    places = np.array([(thing.east_m, thing.north_m) for thing in things])
+    for thing, point in zip(things, earth.to_points(*survey.to_geographic(*places.T)), strict=True):
         if cell := cells.get(int(earth.cells_at(point[None], 14)[0])):
             hit = bool((earth.distances(point, hits) < 1.5).any())
             altitudes = abs(thing.east_m) / survey.boat.altitude_m
