@@ -1,4 +1,6 @@
 import hashlib
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import onnx
@@ -17,6 +19,17 @@ def test_the_bundled_card_puts_body_first_and_carries_the_files_hash():
 
 def test_the_bundled_weights_fit_in_five_megabytes():
     assert BUNDLED.stat().st_size + FEATURES.stat().st_size <= 5e6
+
+
+def test_the_runtime_is_told_not_to_report_its_use_before_it_is_imported():
+    code = (
+        "import os, sys; os.environ.pop('ORT_DISABLE_TELEMETRY', None); import swathmap.models; "
+        "print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
+        "1",
+        "False",
+    ]
 
 
 def test_threads_that_race_share_one_detector(tmp_path):
