@@ -1,11 +1,12 @@
 """How well a detector finds bodies and wrecks, and how often it cries wolf.
 
-    python benchmarks/detector.py ../shared [--model FILE] [--only sdvd] [--peer yolo11n.onnx]
+    python -m benchmarks.detector [--model FILE] [--only sdvd] [--peer yolo11n.onnx]
 
 The bundled weights were trained on all of SDVD and both seabeds, so those rows are fair only for
 the `without-*.onnx` files that `python -m swathmap.pipeline.rebuild` leaves beside them.
 """
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -26,7 +27,10 @@ from swathmap.schemas.maps import SurveyMap
 from swathmap.schemas.settings import Settings
 from swathmap.transforms.fusion.cells import searched_m2
 from swathmap.transforms.fusion.fuse import fuse
+from swathmap.transforms.sonar.assembly import assemble_tiles
 from swathmap.transforms.sonar.observe import observe
+
+from .common import SHARED
 
 Rows = Iterator[tuple[str, str]]
 CHIP_M = 32  # klsg2 states no scale, so each chip's longer side is taken to be this
@@ -61,8 +65,8 @@ def describe(score: Score) -> str:
     )
 
 
-def sdvd(detector: Detector, data: Path, split: str) -> Rows:
-    tiles = read_tiles(data / "labelled/sdvd", [split])
+def sdvd(detector: Detector, split: str) -> Rows:
+    tiles = read_tiles(SHARED / "labelled/sdvd", [split])
     threshold = detector.card.labels["body"].threshold
     for name, min_iou in (("centre in box", None), ("IoU 0.5", 0.5)):
         outcomes = body_outcomes(detector, tiles, min_iou=min_iou)
@@ -83,8 +87,8 @@ def with_pings_every(image: np.ndarray, spacing_m: float) -> np.ndarray:
     return cv2.resize(image[rows.astype(int)], image.shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 
-def degraded(detector: Detector, data: Path, split: str) -> Rows:
-    tiles = read_tiles(data / "labelled/sdvd", [split])
+def degraded(detector: Detector, split: str) -> Rows:
+    tiles = read_tiles(SHARED / "labelled/sdvd", [split])
     threshold, rng = detector.card.labels["body"].threshold, np.random.default_rng(0)
     changes = {
         f"Rayleigh noise at {db} dB": lambda x, db=db: with_noise(rng, x, db) for db in (35, 25)
@@ -105,9 +109,9 @@ def survey(detector: Detector, folder: Path) -> SurveyMap:
     return fuse(evidence, Settings(), detector.card)
 
 
-def recordings(detector: Detector, data: Path, _: str) -> Rows:
+def recordings(detector: Detector, _: str) -> Rows:
     for name, folder in (SEABEDS | {"Scotsman": "recordings/xtf-wreck"}).items():
-        found = survey(detector, data / folder)
+        found = survey(detector, SHARED / folder)
         hectares = searched_m2(found.cells) / 1e4
         labels = [contact.label for contact in found.contacts]
         counts = ", ".join(f"{labels.count(label)} {label}" for label in detector.card.labels)
@@ -115,15 +119,15 @@ def recordings(detector: Detector, data: Path, _: str) -> Rows:
         yield f"Contacts, {name}", f"{counts} in {hectares:.2f} ha: {rate:.1f} body-like a hectare"
 
 
-def klsg2(detector: Detector, data: Path, _: str) -> Rows:
+def klsg2(detector: Detector, _: str) -> Rows:
     for kind in ("ship", "seafloor"):
-        images = [read_image(path) for path in sorted((data / "labelled/klsg2" / kind).iterdir())]
+        images = [read_image(path) for path in sorted((SHARED / "labelled/klsg2" / kind).iterdir())]
         found = [detect_image(detector, image, CHIP_M / max(image.shape)) for image in images]
         count = sum(len(labelled(detector, boxes, "wreck").label) > 0 for boxes in found)
         yield f"klsg2 {kind} chips with a wreck", f"{count} of {len(images)}"
 
 
-def simulated(detector: Detector, _: Path, __: str) -> Rows:
+def simulated(detector: Detector, _: str) -> Rows:
     """One whole target among clutter in each tile. Its claims on other labels' tiles are false."""
     rng = np.random.default_rng(2024)
     parts: dict[str, list[Outcomes]] = {label: [] for label in detector.card.labels}
@@ -143,11 +147,25 @@ def simulated(detector: Detector, _: Path, __: str) -> Rows:
         yield f"Simulated, confidence {low} to {high}", f"{hits.sum()} of {len(hits)} are right"
 
 
-PARTS = {part.__name__: part for part in (sdvd, degraded, recordings, klsg2, simulated)}
+def cost(detector: Detector, _: str) -> Rows:
+    """Rough ground sends more to the verifier. `benchmarks.speed` has the row beside YOLO11n."""
+    for name, folder in SEABEDS.items():
+        windows = windows_of(SHARED / folder)
+        tiles = [t for w in windows for t in assemble_tiles(w, Settings(), detector.card).tiles]
+        began = time.thread_time()
+        for tile in tiles:
+            detector.scan([tile.image], tile.scale)
+        pixels = sum(tile.image.size for tile in tiles if tile.scale == detector.card.scales[0])
+        yield (
+            f"CPU, {name}, all labels",
+            f"{(time.thread_time() - began) / pixels * 1e9:.1f} ms a Mpx",
+        )
+
+
+PARTS = {part.__name__: part for part in (sdvd, degraded, recordings, klsg2, simulated, cost)}
 
 
 def main(
-    data: Path,
     model: str = "bundled",
     only: Annotated[list[str] | None, typer.Option(help=", ".join(PARTS))] = None,
     split: str = "test",
@@ -155,10 +173,10 @@ def main(
 ) -> None:
     cv2.setNumThreads(1)
     for name in only or PARTS:
-        for what, figure in PARTS[name](load_detector(model), data, split):
+        for what, figure in PARTS[name](load_detector(model), split):
             print(f"{what:42}{figure}", flush=True)
     if peer:
-        for what, figure in sdvd(load_detector(str(peer)), data, split):
+        for what, figure in sdvd(load_detector(str(peer)), split):
             print(f"{'YOLO11n, ' + what:42}{figure}")
 
 

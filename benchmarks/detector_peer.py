@@ -1,9 +1,6 @@
-"""Trains YOLO11n on our SDVD split and exports it, for `detector.py --peer` to score and time.
+"""Trains YOLO11n on our SDVD split, for `benchmarks.detector --peer` to score.
 
-Ultralytics is AGPL, so it runs as a command from an environment of its own:
-
-    uv venv .cache/yolo && uv pip install -p .cache/yolo ultralytics onnx onnxslim onnxruntime
-    python benchmarks/detector_peer.py ../shared .cache/yolo/bin/yolo .cache/peer
+python -m benchmarks.detector_peer .cache/peer
 """
 
 import os
@@ -14,9 +11,12 @@ import cv2
 import typer
 from swathmap.models.recipe.sdvd import read_tiles
 
+from .common import SHARED
+from .peers import networks_python
 
-def write_dataset(data: Path, out: Path) -> Path:
-    for tile in read_tiles(data / "labelled/sdvd", ("train", "validation")):
+
+def write_dataset(out: Path) -> Path:
+    for tile in read_tiles(SHARED / "labelled/sdvd", ("train", "validation")):
         folder = out / tile.split
         folder.mkdir(parents=True, exist_ok=True)
         cv2.imwrite(str(folder / f"{tile.path.stem}.png"), tile.image)
@@ -30,15 +30,19 @@ def write_dataset(data: Path, out: Path) -> Path:
     return index
 
 
-def main(data: Path, yolo: Path, out: Path, start: str = "yolo11n.yaml", epochs: int = 150) -> None:
+def main(out: Path, start: str = "yolo11n.yaml", epochs: int = 150) -> None:
     """`--start yolo11n.pt` begins from COCO weights, where they can be downloaded."""
-    out = out.resolve()
-    environment = os.environ | {"YOLO_OFFLINE": "1", "YOLO_CONFIG_DIR": str(out)}
+    out, yolo = out.resolve(), networks_python().with_name("yolo")
+    environment = os.environ | {
+        "YOLO_OFFLINE": "1",
+        "ORT_DISABLE_TELEMETRY": "1",
+        "YOLO_CONFIG_DIR": str(out),
+    }
     train = (
         f"train model={start} epochs={epochs} imgsz=256 batch=16 nbs=16 fliplr=0 flipud=0.5 "
         "device=cpu workers=0 cache=ram amp=False plots=False name=run exist_ok=True"
     )
-    places = [f"data={write_dataset(data, out)}", f"project={out}"]
+    places = [f"data={write_dataset(out)}", f"project={out}"]
     subprocess.run([yolo, *train.split(), *places], env=environment, check=True)
     best = out / "run/weights/best.pt"
     export = ["export", f"model={best}", "format=onnx", "imgsz=256", "dynamic=True"]

@@ -62,28 +62,41 @@ class DenseDetector:
 
     def _scan(self, image: np.ndarray, index: int) -> Boxes:
         stage, levelled = self._stages[index], level(image)
-        (grid,) = self._run(index, pad_to_stride(levelled)[None])
+        grid = self._run(index, pad_to_stride(levelled))
         candidates, screened = peaks(grid, stage.gate)
         if not len(candidates):
             return Boxes.empty()
 
         zooms = chip_zooms(candidates, stage.zoom)
         chips = [cut_chip(levelled, *pair) for pair in zip(candidates, zooms, strict=True)]
-        verdicts = np.concatenate([self._run(len(self._stages), chip[None]) for chip in chips])
-        verdicts = verdicts.reshape(len(chips), -1)
-        first = 4 + sum(len(earlier.calibration) for earlier in self._stages[:index])
-        verified = verdicts[:, first : first + len(stage.calibration)]
-        trust_verifier, trust_screen, bias = np.transpose(stage.calibration)
-        logits = trust_verifier * verified + trust_screen * screened + bias
-        confidence = (0.5 + 0.5 * np.tanh(logits / 2)).astype(np.float32)
+        verdicts = self._verify(chips)
+        # Mirrored along the track, an object is still itself: a second opinion, where it matters.
+        again = np.flatnonzero(self._score(verdicts, screened, index).max(1) > self.card.floor / 2)
+        if len(again):
+            mirrored = self._verify([chips[i][::-1] for i in again])
+            mirrored[:, 1] *= -1
+            verdicts[again] = (verdicts[again] + mirrored) / 2
+        confidence = self._score(verdicts, screened, index)
 
         xyxy = decode(verdicts[:, :4], centres(candidates), CHIP_UNIT_PX / zooms[:, None])
         xyxy = xyxy.clip(0, image.shape[::-1] * 2).astype(np.float32)
         which, label = np.nonzero((confidence >= self.card.floor) & (areas(xyxy) > 0)[:, None])
         return _without_parts(Boxes(xyxy[which], confidence[which, label], label))
 
+    def _verify(self, chips: Sequence[np.ndarray]) -> np.ndarray:
+        """For each chip a box, then a logit for every label of every scale."""
+        return np.stack([self._run(len(self._stages), chip).ravel() for chip in chips])
+
+    def _score(self, verdicts: np.ndarray, screened: np.ndarray, index: int) -> np.ndarray:
+        first = 4 + sum(len(earlier.calibration) for earlier in self._stages[:index])
+        trust_verifier, trust_screen, bias = np.transpose(self._stages[index].calibration)
+        verified = verdicts[:, first : first + len(bias)]
+        logits = trust_verifier * verified + trust_screen * screened + bias
+        return (0.5 + 0.5 * np.tanh(logits / 2)).astype(np.float32)
+
     def _run(self, part: int, pixels: np.ndarray) -> np.ndarray:
-        return self._session.run(None, {"part": np.array(part), "pixels": pixels[:, None]})[0]
+        feed = {"part": np.array(part), "pixels": pixels[None, None]}
+        return self._session.run(None, feed)[0][0]
 
 
 def feature_model() -> "ModelProto":

@@ -27,12 +27,12 @@ CARD = ModelCard(
     "bundled",
     "dense",
     (
-        Scale(FINE_M, (Label("body", 0.5, 0.25), *(Label(m, 0.6, 0.15) for m in MINES)), 1.5),
+        Scale(FINE_M, (Label("body", 0.5, 0.25), *(Label(m, 0.5, 0.15) for m in MINES)), 1.5),
         Scale(COARSE_M, (Label("wreck", 0.5, 1.0),), 12.0),
     ),
     floor=0.15,
 )
-_GATES = (-2.5, -3.0)
+_GATES = (-3.0, -3.0)
 _RARITY = 3  # background counts this many times over: targets are rarer at sea than in the scenes
 
 
@@ -42,7 +42,7 @@ class Plan(NamedTuple):
     pace: float  # on the learning rates
 
 
-_BASE = Plan((14_000, 3500), 4800, 1)
+_BASE = Plan((16_000, 3500), 4500, 1)
 _SHIPPED = Plan((6000, 1500), 3000, 0.5)
 _HELD_OUT = Plan((1600, 600), 600, 0.25)
 _SIMULATED_BODIES = 4000

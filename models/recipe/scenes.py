@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from ..dense import SEABED, level, seabed_level
+from ..dense import SEABED, STRIDE_PX, level, seabed_level
 from ..simulator.bed import log_uniform
 from ..simulator.noise import blotches
 from .sonars import display, grain, resample
 from .sprites import Sprite
 
 SIDE_PX = 160
-UNSURE = -1  # the label of an object too cut to demand or to forbid
+UNSURE = -1  # the label of an object too cut or too faint to demand or to forbid
 
 T = TypeVar("T")
 Mix = Sequence[tuple[float, Sequence[T]]]  # groups, each with its share of the draws
@@ -40,7 +40,6 @@ class Stock:
     grounds: Mix[Ground]
     targets: Mix[Sprite]
     clutter: Mix[Sprite]
-    least_visible: float  # the share of a target from which it has to be found
     zoom: float | None  # of the verifier's chips; see `dense.Stage`
     share: float  # of the verifier's training
     narrow_share: float  # of scenes, cut down as tiles of a short range are
@@ -50,6 +49,12 @@ class Scene(NamedTuple):
     levelled: np.ndarray  # SIDE_PX square, filled out with plain seabed
     truth: np.ndarray  # [n, 5]: a box and its label
     real: bool  # its seabed
+
+
+class _Placed(NamedTuple):
+    kind: str
+    points: np.ndarray
+    real: bool
 
 
 def draw(rng: Generator, mix: Mix[T]) -> T:
@@ -68,25 +73,50 @@ def compose(rng: Generator, stock: Stock) -> Scene:
         ground *= grain(rng, ground.shape, log_uniform(rng, 0.12, 1))
     bed = np.maximum(seabed_level(ground), 1e-3)
 
-    placed = [] if effigy is None else [("body", effigy)]
+    placed = [] if effigy is None else [_Placed("body", effigy, True)]
     for _ in range(rng.choice([0, 1, 3, 7], p=[0.4, 0.25, 0.25, 0.1])):
         _paste(rng, ground, bed, draw(rng, stock.clutter), source, stock, placed)
     for _ in range(rng.choice(3, p=[0.8, 0.2, 0] if placed else [0.3, 0.4, 0.3])):
         sprite = draw(rng, stock.targets)
         points = _paste(rng, ground, bed, sprite, source, stock, placed)
         if points is not None:
-            placed.append((sprite.kind, points))
+            placed.append(_Placed(sprite.kind, points, sprite.speckled))
 
     image = display(rng, resample(rng, ground), source.gammas)
-    seen = np.array(image.shape[::-1])
-    if rng.random() < 0.12:  # the picture ends in black padding, or the tile in unseen ground
-        axis = int(rng.random() < 0.75)
-        seen[axis] = rng.integers(min(12, seen[axis] - 1), seen[axis])
-        fill = 0 if rng.random() < 0.6 else image.mean()
-        image[seen[1] :] = image[:, seen[0] :] = fill
-    levelled = np.full((SIDE_PX, SIDE_PX), SEABED, np.uint8)
-    levelled[: image.shape[0], : image.shape[1]] = level(image)
-    return Scene(levelled, _truth(placed, seen, stock), not source.clean)
+    low, high = _frame(rng, np.array(image.shape[::-1]), placed)
+    image, seen = image[low[1] :, low[0] :], high - low
+    if rng.random() < 0.7:
+        image = image[: seen[1], : seen[0]]
+    else:  # the picture ends in black padding, or the tile in unseen ground
+        image[seen[1] :] = image[:, seen[0] :] = 0 if rng.random() < 0.6 else image.mean()
+    levelled = level(image)
+    placed = [target._replace(points=target.points - low) for target in placed]
+    truth = _truth(placed, levelled[: seen[1], : seen[0]], stock)
+
+    # Either corner of the picture may meet the network's own padding, as both will in use.
+    spare = SIDE_PX - np.array(image.shape[::-1])
+    x, y = offset = (spare - spare % STRIDE_PX) * rng.integers(2, size=2)
+    canvas = np.full((SIDE_PX, SIDE_PX), SEABED, np.uint8)
+    canvas[y : y + image.shape[0], x : x + image.shape[1]] = levelled
+    truth[:, :4] += np.tile(offset, 2)
+    return Scene(canvas, truth, not source.clean)
+
+
+def _frame(rng: Generator, size: np.ndarray, placed: Sequence[_Placed]) -> tuple[np.ndarray, ...]:
+    """The corners of what the picture shows. Its edges often pass through an effigy."""
+    low, high = np.zeros(2, int), size.copy()
+    axis, real = int(rng.random() < 0.65), [target for target in placed if target.real]
+    if real and rng.random() < 0.4:
+        along, share = real[0].points[:, axis], log_uniform(rng, 0.08, 0.7)
+        if rng.random() < 0.55:
+            high[axis] = np.clip(np.quantile(along, share), 12, size[axis])
+        else:
+            low[axis] = np.clip(np.quantile(along, 1 - share), 0, size[axis] - 12)
+            if rng.random() < 0.25:  # the last tile of a picture may be a thin strip
+                high[axis] = min(low[axis] + rng.integers(12, 40), size[axis])
+    elif rng.random() < 0.2:
+        high[axis] = rng.integers(12, size[axis])
+    return low, high
 
 
 def _warp(rng: Generator, zoom: float, stretch: float, lean: float) -> np.ndarray:
@@ -126,7 +156,7 @@ def _paste(
     sprite: Sprite,
     source: Ground,
     stock: Stock,
-    targets: Sequence[tuple[str, np.ndarray]],
+    targets: Sequence[_Placed],
 ) -> np.ndarray | None:
     """Draws a sprite clear of targets and of dark ground, and returns its points, if it fits."""
     size = np.array(ground.shape[::-1])
@@ -135,10 +165,9 @@ def _paste(
     else:
         linear = _warp(rng, log_uniform(rng, 0.9, 1.1), 0.08, 0.06)
     linear *= sprite.pixel_m / stock.pixel_m
-    spot = rng.random(2) * size
-    if rng.random() < (0.3 if sprite.speckled else 0.1):
-        axis = rng.integers(2)
-        spot[axis] = rng.choice([0, size[axis]]) + rng.normal(0, 7)
+    if sprite.kind not in stock.labels and rng.random() < 0.15:
+        linear[:, 0] *= -1  # its shadow comes first, as a pit's does
+    spot = rng.uniform(0.08, 0.92, 2) * size if rng.random() < 0.7 else rng.random(2) * size
     points = sprite.points @ linear.T
     shift = spot - points.mean(axis=0)
     points += shift
@@ -149,7 +178,7 @@ def _paste(
     if not len(x) or (high - low).min() < 2 or ground[y, x].mean() < 0.55 * bed[y, x].mean():
         return None
     if bed[y, x].mean() < 0.4 or any(
-        _inside(other - low, high - low).any() for _, other in targets
+        _inside(other.points - low, high - low).any() for other in targets
     ):
         return None
 
@@ -176,16 +205,24 @@ def _lost_in(ground: np.ndarray, gain: np.ndarray) -> bool:
 
 
 def _inside(points: np.ndarray, size: np.ndarray) -> np.ndarray:
-    return ((points >= 0) & (points < size)).all(axis=1)
+    return np.asarray(((points >= 0) & (points < size)).all(axis=1))
 
 
-def _truth(placed: Sequence[tuple[str, np.ndarray]], seen: np.ndarray, stock: Stock) -> np.ndarray:
+def _truth(placed: Sequence[_Placed], levelled: np.ndarray, stock: Stock) -> np.ndarray:
+    smooth = cv2.blur(levelled, (3, 3)).astype(np.float32)
+    lower, middle, upper = np.percentile(smooth[::5, ::5], [25, 50, 75])
     rows = []
-    for kind, points in placed:
-        visible = points[_inside(points, seen)]
-        if len(visible):
-            # A mine-like shape cannot be told from a stone, or from another, by a part of it.
-            least = stock.least_visible if kind == stock.labels[0] else 0.7
-            label = stock.labels.index(kind) if len(visible) >= least * len(points) else UNSURE
-            rows.append([*visible.min(axis=0), *(visible.max(axis=0) + 1), label])
+    for kind, points, real in placed:
+        visible = points[_inside(points, np.array(levelled.shape[::-1]))]
+        if not len(visible):
+            continue
+        x, y = visible.astype(int).T
+        brightness = (np.sort(smooth[y, x])[-1 - len(x) // 12] - middle) / (upper - lower + 1)
+        share = len(visible) / len(points)
+        if real:  # a part of an effigy counts if it is bright
+            sure = (share > 0.4 and brightness > 0.8) or (share > 0.07 and brightness > 1.6)
+        else:  # a mine-like shape cannot be told from a stone, or from another, by a part of it
+            sure = share > (0.3 if kind == stock.labels[0] else 0.7) and brightness > 1.2
+        label = stock.labels.index(kind) if sure else UNSURE
+        rows.append([*visible.min(axis=0), *(visible.max(axis=0) + 1), label])
     return np.array(rows, np.float32).reshape(-1, 5)

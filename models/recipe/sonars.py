@@ -40,12 +40,12 @@ def display(rng: Generator, ground: np.ndarray, gammas: tuple[float, float]) -> 
     if rng.random() < 0.5:
         stripes = rng.normal(0, log_uniform(rng, 0.005, 0.1), (height, 1))
         stripes += blotches(rng, (height, 1), rng.uniform(10, 100)) * rng.uniform(0, 0.12)
-        if rng.random() < 0.15:  # the operator turns the gain knob
-            stripes[rng.integers(height) :] += rng.normal(0, 0.6)
+        if rng.random() < 0.2:  # the operator turns the gain knob
+            stripes[rng.integers(height) :] += rng.normal(0, 1)
         fall = blotches(rng, (1, width), rng.uniform(40, 200)) * rng.uniform(0, 0.25)
         ground = ground * np.exp(stripes, dtype=np.float32) * np.exp(fall)
     ground = cv2.pow(np.maximum(ground, 1e-3), log_uniform(rng, *gammas))
-    mean = 80 if rng.random() < 0.4 else log_uniform(rng, 14, 175)
+    mean = rng.choice([80, log_uniform(rng, 14, 120), rng.uniform(110, 190)], p=[0.4, 0.4, 0.2])
     image = cv2.convertScaleAbs(ground, alpha=mean / cv2.mean(ground)[0])
     if rng.random() < 0.15:
         _, jpeg = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, rng.integers(55, 96)))

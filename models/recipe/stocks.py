@@ -58,29 +58,30 @@ def fine_stock(rng: Generator, made: Simulated, tiles: Sequence[Tile], seabeds: 
     zooms = (0.65 * zoom, 1.5 * zoom)
     effigies = [tile for tile in tiles if tile.mask is not None]
     whole = [tile for tile in effigies if _nearly_whole(tile)]
-    as_found = [Ground(t.image, zooms, effigy=points_of(t.mask)) for t in effigies]
+    as_found = [
+        Ground(t.image, zooms, effigy=points_of(t.mask)) for t in tiles if t.mask is not None
+    ]
     # The clutter tiles hold the only sharp real rocks and logs, so they are shown at many sizes.
     clutter = [Ground(t.image, (0.45 * zoom, 2 * zoom)) for t in tiles if t.mask is None]
     return Stock(
         FINE_M,
         ("body", *MINES),
         grounds=[
-            (0.17, as_found),
-            (0.13, [Ground(image, zooms) for image in _beside_effigies(effigies)]),
+            (0.18, as_found),
+            (0.16, [Ground(image, zooms) for image in _beside_effigies(effigies)]),
             (0.25, clutter),
             *((0.1, _recorded(images, (0.5, 1.4))) for images in seabeds.values()),
             (0.32, made.fine_beds),
             (0.05, made.wreckage),
         ],
         targets=[
-            (0.2, [cut_out(tile) for tile in whole]),
-            (0.15, [turned(rng, tile) for tile in whole for _ in range(40)]),
-            (0.3, made.solids["body"]),
-            (0.1, made.sketches["body"]),
-            *((0.07, made.solids[kind]) for kind in MINES),
+            (0.24, [cut_out(tile) for tile in whole]),
+            (0.18, [turned(rng, tile) for tile in whole for _ in range(40)]),
+            (0.28, made.solids["body"]),
+            (0.08, made.sketches["body"]),
+            *((0.08, made.solids[kind]) for kind in MINES),
         ],
         clutter=[(1.5, made.sketches["rock"]), *((n, made.solids[k]) for k, n in _CLUTTER.items())],
-        least_visible=0.12,
         zoom=1.5,
         share=5 / 6,
         narrow_share=0,
@@ -108,7 +109,6 @@ def coarse_stock(made: Simulated, tiles: Sequence[Tile], seabeds: Seabeds) -> St
             (0.5, [replace(sprite, pixel_m=2.5 * FINE_M) for sprite in stones]),
             (0.5, [replace(sprite, pixel_m=1.3 * FINE_M) for sprite in small]),
         ],
-        least_visible=0.3,
         zoom=None,
         share=1 / 6,
         narrow_share=0.4,
@@ -130,7 +130,7 @@ def _recorded(images: Sequence[np.ndarray], zooms: tuple[float, float]) -> list[
 
 def _nearly_whole(tile: Tile) -> bool:
     uncut = 0 < tile.boxes.min() < tile.boxes.max() < len(tile.image)
-    return uncut or np.count_nonzero(tile.mask) > 750
+    return bool(uncut or (tile.mask is not None and tile.mask.sum() > 750))
 
 
 def _beside_effigies(effigies: Sequence[Tile]) -> list[np.ndarray]:
