@@ -26,6 +26,7 @@ from swathmap.models.simulator import (
     simulate,
 )
 from swathmap.models.simulator.bed import Bed, log_uniform
+from swathmap.models.simulator.route import ahead
 from swathmap.models.simulator.scenarios import hard
 from swathmap.models.simulator.scene import random_clutter
 from swathmap.schemas.cards import ModelCard
@@ -42,7 +43,7 @@ from .common import print_table, tell
 
 GPS_OFFSET_M = 2.0  # each pass's, as a standard deviation east and north
 LAYBACKS_M = (0, 5, 10, 15, 20, 25, 30)
-SAME_OBJECT_M = 2.5  # once the simulated GPS offset is taken out
+SAME_OBJECT_M = 1.5
 LEAST_IN_BAND = 30
 
 
@@ -69,26 +70,36 @@ def line_of(survey: Survey, time_us: int) -> int:
     return int(abs(middles_s - (time_us - survey.start_us) / 1e6).argmin())
 
 
+def shows_target(survey: Survey, box: Detection) -> bool:
+    """By where the sonar truly was, whatever the GPS said."""
+    east, north, heading, _ = survey.pose(np.array([(box.time_us - survey.start_us) / 1e6]))
+    beam = heading[0] + np.pi / 2 * (1 if box.side == "starboard" else -1)
+    target = survey.scene.things[0]
+    place = ahead((east[0], north[0]), beam, box.ground_range_m)
+    return dist(place, (target.east_m, target.north_m)) < SAME_OBJECT_M
+
+
 def hard_search(seed: int) -> Survey:
     survey = hard(seed)
     return replace(survey, navigation=replace(survey.navigation, pass_offset_m=GPS_OFFSET_M))
 
 
 def judge(survey: Survey, evidence: list[Evidence], card: ModelCard) -> Iterator[tuple]:
-    """For each method's first choice: is it the target, how far off is it, and its radius."""
+    """For each method's first choice: is it the target, how far off is it, and its radius.
+
+    A contact is the target if most of its confidence comes from detections of the target.
+    """
     raw = [d for e in evidence for d in e.detections]
     errors_m = {d.id: off_target_m(survey, d.latitude, d.longitude) for d in raw}
-
-    def on_target(found: Detection) -> bool:
-        offset_m = survey.pass_offsets_m[line_of(survey, found.time_us)]
-        return dist(errors_m[found.id], offset_m) < SAME_OBJECT_M
+    on_target = {d.id for d in raw if shows_target(survey, d)}
 
     def first_contact(found: SurveyMap) -> tuple:
         if not found.contacts:
             return False, np.nan, np.nan
         top = found.contacts[0]
         error_m = np.hypot(*off_target_m(survey, top.latitude, top.longitude))
-        return on_target(top.best.detection), error_m, top.radius_m
+        support = sum(look.confidence for look in top.looks if look.detection_id in on_target)
+        return support > top.confidence * top.passes_looked / 2, error_m, top.radius_m
 
     for line in range(len(survey.lines)):
         alone = [e for e in evidence if line_of(survey, e.first_us) == line]
@@ -100,7 +111,7 @@ def judge(survey: Survey, evidence: list[Evidence], card: ModelCard) -> Iterator
     error_m = off_target_m(survey, *earth.to_degrees(earth.centres(hottest)[0]))
     strong = [d for d in raw if not d.weak]
     cause = min(strong, key=lambda d: dist(errors_m[d.id], error_m), default=None)
-    yield "Plain mean of four", bool(cause and on_target(cause)), np.hypot(*error_m), np.nan
+    yield "Plain mean of four", bool(cause and cause.id in on_target), np.hypot(*error_m), np.nan
 
     yield "Fused, without alignment", *first_contact(fuse(evidence, Settings(align=False), card))
     yield "Fused (default)", *first_contact(fuse(evidence, Settings(), card))
@@ -117,8 +128,8 @@ def ranking(seeds: range, model: str) -> None:
             outcomes.setdefault(method, []).append(outcome)
         found = fuse(evidence, Settings(), card)
         invented += any(p.layback_m for p in found.passes)
-        away_m = (np.hypot(*off_target_m(survey, c.latitude, c.longitude)) for c in found.contacts)
-        unseen += min(away_m, default=np.inf) > 3 * GPS_OFFSET_M
+        boxes = (d for e in evidence for d in e.detections if not d.weak)
+        unseen += not any(shows_target(survey, box) for box in boxes)
     rows = []
     for method, found in outcomes.items():
         first, error_m, radius_m = np.array(found, float).T
@@ -127,7 +138,9 @@ def ranking(seeds: range, model: str) -> None:
         share = f"{first.sum():.0f} of {len(first)}"
         rows.append([method, share, f"{np.median(error_m):.2f} m", "" if "nan" in held else held])
     print_table(["Method", "Target first", "Median error", "`radius_m` holds it"], rows)
-    print(f"\nNo contact at the target in {unseen}. A layback was wrongly applied in {invented}.\n")
+    print(
+        f"\nNo pass detected the target in {unseen}. A layback was wrongly applied in {invented}.\n"
+    )
 
 
 def towed(seed: int, layback_m: float, rocks: int, lines: int) -> Survey:
@@ -175,18 +188,8 @@ def once_in_place(survey: Survey, found: SurveyMap) -> bool:
         if np.hypot(*off_target_m(survey, contact.latitude, contact.longitude)) <= 2
     ]
     held = {look.detection_id for contact in near for look in contact.looks}
-    body = survey.scene.things[0]
-    for placed in found.detections:
-        box = placed.detection
-        east, north, heading, _ = survey.pose(np.array([(box.time_us - survey.start_us) / 1e6]))
-        beam = heading[0] + np.pi / 2 * (1 if box.side == "starboard" else -1)
-        truly = (
-            east[0] + box.ground_range_m * np.sin(beam),
-            north[0] + box.ground_range_m * np.cos(beam),
-        )
-        if not box.weak and dist(truly, (body.east_m, body.north_m)) < 1.5 and box.id not in held:
-            return False
-    return len(near) == 1
+    boxes = (placed.detection for placed in found.detections if not placed.detection.weak)
+    return len(near) == 1 and all(box.id in held for box in boxes if shows_target(survey, box))
 
 
 def field_of_bodies(seed: int) -> Survey:

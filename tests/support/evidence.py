@@ -54,6 +54,7 @@ class Voyage:
     resolution_m: float = 0.05
     frequencies: tuple[float, ...] = (990.0,)
     jitter_m: float = 0.0
+    range_bias_m: float = 0.0
     seed: int = 0
 
     def degrees(self, places):
@@ -172,6 +173,7 @@ class Voyage:
                     continue
                 second, step = seconds[abeam[0]], steps[abeam[0]]
                 jitter = complex(*rng.normal(0, self.jitter_m, 2))
+                jitter += self.range_bias_m * np.sign(step.imag) * 1j * ahead[second]
                 latitude, longitude = self.degrees(fixes[second] + step * ahead[second] + jitter)
                 found.setdefault(second // 6, []).extend(
                     Detection(

@@ -7,8 +7,9 @@ import msgspec
 import numpy as np
 
 from ...schemas.settings import Settings
-from .landmarks import Outline, log_nearness, match, overlapping
+from .landmarks import Outline, overlapping
 from .layback import find_layback
+from .matching import log_nearness, match
 from .placing import Shift
 
 OUTING_GAP_US = 2 * 3600 * 1_000_000  # after a longer break, the cable may be another length
@@ -18,6 +19,7 @@ _SUSPECT_LAYBACK = 0.4
 _APPLY_OFFSET = 0.9
 _NEGLIGIBLE_M = 0.5  # an echo's centre moves as much as this with the direction of the look
 _OUTLIER_M = 1.5
+_RANGE_BIAS_M = 0.3
 
 
 class Alignment(msgspec.Struct, frozen=True):
@@ -29,6 +31,7 @@ class _Tie(NamedTuple):
     a: int
     b: int
     step: complex  # the offset of pass a less that of pass b
+    beam: complex  # what a bias in range would add to that, for each metre
     weight: float
 
 
@@ -105,7 +108,8 @@ def _tie(
     if agreed.sum() < 2 or np.exp(log_odds[alike] - total).sum() < _APPLY_OFFSET:
         return None
     # GPS error drifts along a pass, which no number of landmarks can average away.
-    return _Tie(a, b, step, 1 / (1 / float(weights.sum()) + 0.3**2))
+    beam = complex((found.beam[agreed] * weights).sum() / weights.sum())
+    return _Tie(a, b, step, beam, 1 / (1 / float(weights.sum()) + 0.3**2))
 
 
 def _frames(ties: list[_Tie], gps_error_m: float) -> list[tuple[list[int], np.ndarray]]:
@@ -115,9 +119,18 @@ def _frames(ties: list[_Tie], gps_error_m: float) -> list[tuple[list[int], np.nd
     while waiting:
         linked = waiting.pop()
         members = sorted({k for tie in linked for k in (tie.a, tie.b)})
-        a, b, step, weight = map(np.array, zip(*linked, strict=True))
+        a, b, step, beam, weight = map(np.array, zip(*linked, strict=True))
         a, b = np.searchsorted(members, a), np.searchsorted(members, b)
-        offsets = _solve(a, b, step, weight, len(members), gps_error_m)
+        # Steps that are all small show a better GPS than was feared, and so move passes less.
+        shown_m2 = (np.square(abs(step)).sum() / 4 + 0.1 * gps_error_m**2) / (len(step) + 0.1)
+        sigma_m = min(gps_error_m, 1.5 * float(np.sqrt(shown_m2)))
+        offsets, leaning = (_solve(a, b, x, weight, len(members), sigma_m) for x in (step, beam))
+        # Each pass sees an object's near face. Taken for GPS error, that would draw every line of
+        # a survey towards the next, and shrink the whole.
+        left, lever = step - offsets[a] + offsets[b], beam - leaning[a] + leaning[b]
+        pull, stiffness = ((weight * beam.conj() * x).real.sum() for x in (left, lever))
+        bias_m = pull / (stiffness + _RANGE_BIAS_M**-2)
+        offsets, step = offsets - bias_m * leaning, step - bias_m * beam
         jar = abs(offsets[a] - offsets[b] - step) / (_OUTLIER_M + 2 / np.sqrt(weight))
         if jar.max() <= 1:
             frames.append((members, offsets))

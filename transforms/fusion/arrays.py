@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+_CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T
+
 
 def starts(*keys: np.ndarray) -> np.ndarray:
     """Where each run of equal keys begins."""
@@ -48,3 +50,24 @@ def spread(low: np.ndarray, high: np.ndarray, spacing: float) -> tuple[np.ndarra
 
 def unpack(blobs: Iterable[bytes], dtype: np.dtype) -> np.ndarray:
     return np.frombuffer(b"".join(blobs), dtype)
+
+
+def near_pairs(
+    points: np.ndarray, centres: np.ndarray, reach_m: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each point and centre within that centre's reach, in time linear in them."""
+    side_m = 2 * float(reach_m.max(initial=1))
+    boxes = _box_keys(np.floor(centres / side_m))
+    order = np.argsort(boxes, kind="stable")
+    wanted = _box_keys(np.floor(points / side_m - 0.5)[:, None] + _CORNERS).ravel()
+    first = np.searchsorted(boxes[order], wanted)
+    which, copy = expand(np.searchsorted(boxes[order], wanted, side="right") - first)
+    point, centre = which // len(_CORNERS), order[first[which] + copy]
+    close = np.square(points[point] - centres[centre]).sum(axis=1) < np.square(reach_m[centre])
+    return point[close], centre[close]
+
+
+def _box_keys(boxes: np.ndarray) -> np.ndarray:
+    """Boxes that share a key lie thousands of kilometres apart."""
+    whole = boxes.astype(np.int64)
+    return (whole[..., 0] << 42) + (whole[..., 1] << 21) + whole[..., 2]

@@ -115,10 +115,14 @@ def roll_up(cells: pa.Table, resolution: int) -> pa.Table:
 def searched_m2(cells: pa.Table | np.ndarray) -> float:
     """The ground that some pass saw well enough to find the target."""
     rows = cell_array(cells) if isinstance(cells, pa.Table) else cells
-    if not len(rows):
+    searched = rows["searched"] > 0
+    if not searched.any():
         return 0.0
-    area_m2 = cells_area_m2(np.ascontiguousarray(rows["h3"])).to_numpy()
-    return float((area_m2 * rows["searched"]).sum())
+    h3, share = rows["h3"][searched], rows["searched"][searched].astype(float)
+    # Areas are slow to work out, and all but equal among neighbours.
+    first = starts(earth.parents(h3, 9))
+    area_m2 = cells_area_m2(h3[np.append(first[1:], len(h3)) - 1]).to_numpy()
+    return float((area_m2 * np.add.reduceat(share, first)).sum())
 
 
 def cell_table(cells: np.ndarray, names: Sequence[str]) -> pa.Table:

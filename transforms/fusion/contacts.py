@@ -14,7 +14,7 @@ from . import earth
 from .grouping import Group, group_sightings
 from .labels import Labels
 from .passes import digest
-from .placing import Sighting
+from .placing import Sighting, beam_deg
 from .pod import pooled
 from .reviews import apply_reviews
 from .seams import LARGE_M, size_m
@@ -49,7 +49,7 @@ def find_contacts(
     ]
     # Faint echoes stand only where most looks agree on them.
     credible = [c for c, g in zip(found, groups, strict=True) if not g.weak or c.score > 0]
-    return _fold_wrecks(credible)
+    return _fold_wrecks(credible, labels.target.name)
 
 
 def with_reviews(
@@ -114,7 +114,7 @@ def _contact(
     )
     threshold = settings.threshold or labels.get(label).threshold
     return Contact(
-        id=base64.b32encode(digest(f"{founder.vessel} {founder.id}", 5).to_bytes(5)).decode(),
+        id=base64.b32encode(digest(founder.id, 5).to_bytes(5)).decode(),
         rank=0,
         label=label,
         latitude=place[0],
@@ -139,7 +139,7 @@ def _score(looks: list[ContactLook], threshold: float) -> float:
             for look in looks
         ]
     )
-    beams = earth.unit([k.heading_deg + (90 if k.side == "starboard" else -90) for k in looks])
+    beams = earth.unit([beam_deg(look.heading_deg, look.side) for look in looks])
     weights = np.maximum(np.concatenate([odds, -odds]), 0)
     support, doubt = pooled(weights, np.tile(beams, 2), np.array([0, len(looks)])).tolist()
     return support - doubt
@@ -150,7 +150,7 @@ def _logit(share: float) -> float:
     return math.log(share / (1 - share))
 
 
-def _fold_wrecks(contacts: list[Contact]) -> list[Contact]:
+def _fold_wrecks(contacts: list[Contact], target: str) -> list[Contact]:
     """A wreck's plates and frames look like many small things, and its ends like more wrecks."""
     contacts = sorted(contacts, key=lambda c: (-c.score, c.id))
     boxes = [c.best.detection for c in contacts if c.best]
@@ -170,13 +170,20 @@ def _fold_wrecks(contacts: list[Contact]) -> list[Contact]:
         inside = (abs(place.real) < box.along_m / 2 + 2) & (abs(place.imag) < box.across_m / 2 + 2)
         aboard = [j for j in near[inside].tolist() if j != k and j not in folded]
         small = [j for j in aboard if not large[j]]
-        demoted.update(small[:_KEPT_ON_WRECK])
-        folded.update(small[_KEPT_ON_WRECK:], (j for j in aboard if large[j] and j > k))
+        demoted.update(small)
+        folded.update(j for j in small[_KEPT_ON_WRECK:] if not _proven(contacts[j], target))
+        folded.update(j for j in aboard if large[j] and j > k)
     return [
         replace(c, score=round(c.score + _ON_WRECK, 3)) if k in demoted else c
         for k, c in enumerate(contacts)
         if k not in folded
     ]
+
+
+def _proven(contact: Contact, target: str) -> bool:
+    """What is taken for a wreck may be boulders, with the target among them."""
+    found_again = contact.passes_detected > 1 and contact.best and not contact.best.detection.weak
+    return bool(found_again) and contact.label == target
 
 
 def _marked(review: Review, looks: list[ContactLook], settings: Settings) -> Contact:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .landmarks import Outline, log_nearness, match
+from .landmarks import Outline
+from .matching import log_nearness, match
 from .passes import MAX_FOUND_LAYBACK_M
 
 _LEAST_M = 2.5  # anything shorter cannot be told from GPS error, and is mended with it

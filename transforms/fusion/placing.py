@@ -16,6 +16,7 @@ from .strips import STEPS, STRIP
 from .tracks import join_tracks
 
 MAX_AVERAGED = 6  # GPS errors drift slowly, so more passes than this do not shrink them further
+HEADING_ERROR_DEG = 1.5
 _MAX_LAG_DEG = 25.0  # a fish that heads further from its boat's course is still in the turn
 _COURSE_M = 3.0  # half of the length of path that gives a course
 
@@ -49,6 +50,10 @@ class Piece(msgspec.Struct, frozen=True, array_like=True):
     layback_m: float
     strips: bytes  # of STRIP
     sightings: list[Sighting]
+
+
+def beam_deg(heading_deg: float, side: str) -> float:
+    return heading_deg + (90 if side == "starboard" else -90)
 
 
 def place(run: Run, shift: Shift, settings: Settings) -> list[Piece]:
@@ -192,7 +197,9 @@ def _carried(
 
 def _own_m(detection: Detection, swinging_m: float) -> float:
     # Crab is either a current, which does no harm, or a compass error of that whole size.
-    askew = math.hypot(math.radians(1.5), 0.5 * math.sin(math.radians(detection.crab_deg)))
+    askew = math.hypot(
+        math.radians(HEADING_ERROR_DEG), 0.5 * math.sin(math.radians(detection.crab_deg))
+    )
     size_m = max(detection.along_m, detection.across_m)
     return math.hypot(0.3, 0.1 * size_m, detection.ground_range_m * askew, 0.15 * swinging_m)
 

@@ -13,6 +13,7 @@ from ...schemas.maps import Contact, Line, Pass
 from . import earth
 from .arrays import among
 from .cells import roll_up_rows, searched_m2
+from .placing import beam_deg
 
 MAX_LINES = 200
 _MAX_PIXELS = 2_000_000  # a larger area is judged by coarser cells, each searched only if whole
@@ -21,6 +22,7 @@ _SITE_M = 20_000.0
 _ENCLOSED_M = 50.0  # without an area, gaps of up to twice this between passes count
 _EDGE_M = 2.0  # of a swath, lost to part-covered cells and steering
 _WORTH_A_LINE_M2 = 25.0
+_LEAST_LINE_M = 20.0
 _CARRY_ON_M = 40.0  # over searched ground, rather than end a line and start another
 _SECOND_LOOK_M = 50.0
 _SECOND_LOOKS = 5
@@ -117,19 +119,17 @@ def plan_search(
 
 def second_look(contact: Contact) -> Line:
     """A line that would put a contact to starboard, seen from the least tried direction."""
-    tried = earth.unit(
-        [look.heading_deg + (90 if look.side == "starboard" else -90) for look in contact.looks]
-    )
+    tried = earth.unit([beam_deg(look.heading_deg, look.side) for look in contact.looks])
     beams_deg = np.arange(0, 360, 5)
     # The opposite direction shows the same outline, so a look across is worth more.
     cosine = (earth.unit(beams_deg)[:, None] * tried.conj()).real
-    beam_deg = beams_deg[(cosine**2 + 0.5 * cosine).max(axis=1, initial=-1).round(3).argmin()]
+    fresh_deg = beams_deg[(cosine**2 + 0.5 * cosine).max(axis=1, initial=-1).round(3).argmin()]
     range_m = 8.0
     if contact.best:
         range_m = max(2.5 * contact.best.detection.altitude_m, 6.0)
         range_m = min(range_m, max(6.0, *(look.ground_range_m for look in contact.looks)))
         range_m += contact.best.detection.length_m / 2
-    frame = _Frame(contact.longitude, contact.latitude, float(beam_deg - 90))
+    frame = _Frame(contact.longitude, contact.latitude, float(fresh_deg - 90))
     half_m = _SECOND_LOOK_M / 2 + range_m
     return frame.line((-half_m, -range_m), (half_m, -range_m), contact_id=contact.id)
 
@@ -239,8 +239,9 @@ def _filling(
         breaks = np.flatnonzero(ashore | (np.diff(columns) * pixel_m > _CARRY_ON_M)) + 1
         for run in np.split(columns, breaks):
             gain_m2 = float(gain[run].sum()) * pixel_m**2
-            if gain_m2 >= _WORTH_A_LINE_M2 / 2:
-                found.append((row, int(run[0]), int(run[-1]) + 1, gain_m2))
+            start, end = _lengthened(water[row], int(run[0]), int(run[-1]) + 1, pixel_m)
+            if gain_m2 >= _WORTH_A_LINE_M2 / 2 and (end - start) * pixel_m >= _LEAST_LINE_M:
+                found.append((row, start, end, gain_m2))
                 left[row + 1 : row + far - near + 2, run] = False
                 left[row + far + near + 1 : row + 2 * far + 2, run] = False
         if len(found) > before:
@@ -252,3 +253,13 @@ def _filling(
         ends = [(grid.c + x * pixel_m, grid.f + (row + 0.5) * pixel_m) for x in (start, end)]
         lines.append(frame.line(*ends[:: -1 if turn % 2 else 1], gain_m2=round(gain_m2)))
     return lines
+
+
+def _lengthened(water: np.ndarray, start: int, end: int, pixel_m: float) -> tuple[int, int]:
+    """A span of a row, made long enough to steer as far as there is water."""
+    while (end - start) * pixel_m < _LEAST_LINE_M:
+        before, after = start > 0 and water[start - 1], end < len(water) and water[end]
+        if not (before or after):
+            break
+        start, end = start - int(before), end + int(after)
+    return start, end

@@ -8,7 +8,7 @@ import numpy as np
 from ...schemas.cards import Label
 from ...schemas.maps import ContactLook
 from . import earth
-from .arrays import expand, starts, unpack
+from .arrays import near_pairs, starts, unpack
 from .passes import pass_name
 from .placing import Piece
 from .strips import STRIP, abeam_us, cover
@@ -34,7 +34,7 @@ def looks_at(
     found: list[list[ContactLook]] = [[] for _ in points]
     if not len(points) or not len(strips):
         return found
-    point, rows = _within_reach(points, strips)
+    point, rows = near_pairs(points, strips["origin"], strips["radius_m"] + _SQUARE_M)
     if not len(point):
         return found
     keys = (strips["time_us"][rows, 0], strips["side"][rows], strips["khz"][rows])
@@ -74,23 +74,3 @@ def looks_at(
         )
         found[k].append(look)
     return [sorted(looks, key=lambda look: (look.time_us, look.pass_id)) for looks in found]
-
-
-def _within_reach(points: np.ndarray, strips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of a point and a strip that may touch it, in time linear in their number."""
-    origin, reach_m = strips["origin"], strips["radius_m"] + _SQUARE_M
-    side_m = 2 * float(reach_m.max())
-    boxes = _box_keys(np.floor(origin / side_m))
-    order = np.argsort(boxes, kind="stable")
-    corners = np.floor(points / side_m - 0.5)[:, None] + np.indices((2, 2, 2)).reshape(3, 8).T
-    wanted = _box_keys(corners).ravel()
-    first = np.searchsorted(boxes[order], wanted)
-    which, copy = expand(np.searchsorted(boxes[order], wanted, side="right") - first)
-    point, rows = which // 8, order[first[which] + copy]
-    close = earth.distances(points[point], origin[rows]) < reach_m[rows]
-    return point[close], rows[close]
-
-
-def _box_keys(boxes: np.ndarray) -> np.ndarray:
-    x, y, z = np.moveaxis(boxes.astype(np.int64), -1, 0)
-    return (x << 42) + (y << 21) + z

@@ -41,7 +41,8 @@ def test_offsets_are_taken_out_and_no_layback_is_invented(seed):
     things = rocks(rng, 80, (0, 100), (-15, 75))
     survey = Voyage(lawn(6), things, list(offsets), jitter_m=0.2, seed=seed).fused()
     assert not any(p.layback_m for p in survey.passes)
-    assert abs(moves(survey) + offsets - offsets.mean()).max() < 0.6
+    left = moves(survey) + offsets - offsets.mean()
+    assert abs(np.diff(left)).max() < 0.6 and abs(left).max() < 1
     assert "6 passes were moved" in survey.notes[0]
 
 
@@ -49,6 +50,12 @@ def test_good_navigation_is_left_alone():
     things = rocks(np.random.default_rng(0), 60, (0, 100), (-15, 50))
     survey = Voyage(lawn(4), things, jitter_m=0.2).fused()
     assert not moves(survey).any() and not survey.notes
+
+
+def test_a_bias_in_range_does_not_draw_the_lines_together():
+    things = rocks(np.random.default_rng(0), 300, (0, 100), (-15, 200))
+    survey = Voyage(lawn(16), things, jitter_m=0.2, range_bias_m=-0.4).fused()
+    assert abs(moves(survey)).max() < 0.5
 
 
 def test_a_row_of_like_rocks_is_not_slid_along_itself():

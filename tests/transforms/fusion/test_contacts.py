@@ -110,6 +110,12 @@ def test_debris_on_a_wreck_does_not_flood_the_list():
     assert {round(voyage.place(c).real) for c in contacts[:2]} == {50, 80}
 
 
+def test_a_wreck_never_hides_a_target_that_two_passes_saw():
+    bodies = [Thing(north + 20j, 0.7) for north in range(40, 62, 5)]
+    voyage = Voyage(lawn(2, 100, 40), [Thing(50 + 20j, 0.9, "wreck", (26, 8)), *bodies], far_m=40)
+    assert len(voyage.fused().contacts) == 6
+
+
 def test_one_object_under_two_labels_is_one_contact():
     things = [Thing(0j, 0.7, passes=(0, 1)), Thing(0.1j, 0.8, "cone")]
     (contact,) = Voyage(crossed(), things).fused().contacts

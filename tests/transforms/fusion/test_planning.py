@@ -40,7 +40,7 @@ def test_running_the_suggested_lines_fills_the_gaps(origin):
         )
     voyage.lines += [ends(voyage, line) for line in plan.lines]
     after = planned(voyage, area)
-    assert len(plan.lines) <= 10
+    assert len(plan.lines) <= 10 and min(line.length_m for line in plan.lines) >= 20
     assert after.searched_m2 > 0.95 * after.area_m2 and after.mean_pod > plan.mean_pod
 
 
