@@ -48,14 +48,20 @@ class _Family:
     def watch(self) -> None:
         while not self.ended.wait(_SAMPLE_S):
             with suppress(psutil.Error):
-                members = [self._head, *self._head.children(recursive=True)]
-                total = 0
-                for member in members:
-                    # Pages that processes share count once, where the system can tell.
-                    memory = member.memory_full_info() if members[1:] else member.memory_info()
-                    total += getattr(memory, "pss", memory.rss)
+                children = self._head.children(recursive=True)
+                # Pages that children share with the head count once.
+                extra = sum(child.memory_full_info().uss for child in children)
+                together = self._head.memory_info().rss + extra
+                self.peak_bytes = max(self.peak_bytes, together, self._high_water_bytes())
+                for member in (self._head, *children):
                     self.cpu_s[member.pid] = sum(member.cpu_times()[:2])
-                self.peak_bytes = max(self.peak_bytes, total)
+
+    def _high_water_bytes(self) -> int:
+        """Linux remembers a peak that fell between two samples."""
+        with suppress(OSError, IndexError):
+            status = Path(f"/proc/{self._head.pid}/status").read_text()
+            return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+        return 0
 
 
 def measure(

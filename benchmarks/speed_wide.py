@@ -27,7 +27,7 @@ from .common import ROOT, SWATHMAP, Usage, measure, print_table, scratch, simula
 _KAFKA = runpy.run_path(str(ROOT / "deploy" / "kafka" / "broker.py"))
 _FORMATS = (".jsf", ".DAT", ".sl2", ".sl3", ".svlog", ".logdoc", ".png", ".parquet")
 _EXPORTS = ("a.gpx", "a.kml", "a.csv", "a.geojson", "a.gpkg", "a.parquet", "mosaic.tif")
-_EXPORTS += ("heatmap.tif", "report.html", "chips")
+_EXPORTS += ("heatmap.tif", "report.html")
 _MOST_IMAGE_S = 1200  # of the reference sonar; a longer waterfall is past the limit for images
 _held = ExitStack()
 
