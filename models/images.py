@@ -16,6 +16,7 @@ Side = Literal["port", "starboard", "both"]
 
 PIECE_PX = 1280  # at the model's pixel size, without the overlap
 _MIN_OVERLAP_PX = 160
+_BANDS = 8
 _SEAM_PX = 8  # neighbouring pieces may disagree this much on where an object's centre is
 
 
@@ -70,17 +71,21 @@ def too_coarse_for(detector: Detector, pixel_m: float) -> list[str]:
 
 
 def is_waterfall(image: np.ndarray) -> bool:
-    """Whether a dark water column runs down the middle, with like seabed on each side of it."""
-    half = image.shape[1] // 2
-    if half < 64:
+    """Whether a dark water column runs down the middle, and each side mirrors the other near it."""
+    middle, reach = image.shape[1] // 2, image.shape[1] // 3
+    if middle < 64 or len(image) < _BANDS:
         return False
-    # A high percentile, because a shadow is dark in some rows and the water in all of them.
-    profile = np.percentile(image[:: len(image) // 256 + 1], 90, axis=0)
-    outward = np.stack([profile[half - 1 :: -1], profile[-half:]])
-    port, starboard = resize(outward, 64, 2)
-    water = np.maximum(port, starboard)[:32].min()
-    seabed = min(np.percentile(port, 75), np.percentile(starboard, 75))
-    return bool(water < 0.5 * seabed and np.corrcoef(port, starboard)[0, 1] > 0.6)
+    rows = image[:: len(image) // 512 + 1]
+    outward = (rows[:, middle - reach : middle][:, ::-1], rows[:, -middle:][:, :reach])
+    # Band by band, because an object is symmetrical in a few rows and the water in all of them.
+    sides = np.array([cv2.resize(s, (64, _BANDS), interpolation=cv2.INTER_AREA) for s in outward])
+    water = sides.max(axis=0)[:, :32].min(axis=1)
+    dark = water < 0.75 * sides[:, :, 4:].max(axis=2).min(axis=0)
+    # The steps, such as the transmit pulse and the first echo of the bed, and not slow changes.
+    port, starboard = sides[:, :, 3:].astype(float) - sides[:, :, :-3]
+    shared = (port * starboard).sum(axis=1)
+    alike = shared > 0.6 * np.linalg.norm(port, axis=1) * np.linalg.norm(starboard, axis=1)
+    return bool((dark & alike).mean() >= 0.75)
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -45,7 +46,7 @@ class Example:
 
 def label_name(text: object) -> str:
     """Labels are compared and stored in lower case, with single spaces."""
-    return " ".join(str(text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split())
 
 
 def read_class_names(files: Iterable[Path]) -> dict[int, str]:
@@ -174,8 +175,8 @@ def _class_name(field: str, names: Mapping[int, str], where: str) -> str:
             raise UserError(f"{where} starts with {field!r}, not with a class number.")
         return label_name(field)
     index = int(_number(field, where))
-    if names and index not in names:
-        raise UserError(f"{where}: class {index} has no name. They run from 0 to {max(names)}.")
+    if names and not names.get(index):
+        raise UserError(f"{where}: class {index} has no name. Add it to the list of classes.")
     return names.get(index, f"class{index}")
 
 

@@ -119,10 +119,11 @@ def _read_folder(folder: Path, names_file: Path | None) -> Labelled:
 
 
 def _read_class_folders(folder: Path, images: Sequence[Path]) -> Labelled:
+    exports = {inner for inner in folder.glob("*/") if _chips_files(inner)}
     examples = []
     for image in images:
         top = folder / image.relative_to(folder).parts[0]
-        root = top if (top / "chips.toml").exists() else folder  # one of several exports
+        root = top if top in exports else folder
         names = [part for part in _parents(image, root) if part not in _SPLITS | _IMAGE_FOLDERS]
         if names:
             examples.append(Example(image, (label_name(names[0]),)))
@@ -206,9 +207,13 @@ def _renamed(example: Example, names: Mapping[str, str]) -> Example:
     return replace(example, labels=tuple(labels[i] for i in kept), boxes=boxes)
 
 
+def _chips_files(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.name.lower() == "chips.toml"]
+
+
 def _read_chips_file(folder: Path) -> _ChipsFile:
     """The scale and side, as `export` and `simulate` write them beside their class folders."""
-    paths = [*folder.glob("chips.toml")] or [*folder.glob("*/chips.toml")]
+    paths = _chips_files(folder) or [p for inner in folder.glob("*/") for p in _chips_files(inner)]
     stated = set()
     for path in paths:
         values = {key.lower(): label_name(value) for key, value in read_config(path).items()}

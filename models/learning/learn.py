@@ -90,17 +90,19 @@ def views_of(window: np.ndarray, count: int, rng: Generator) -> list[np.ndarray]
     return [window, *(vary(window, rng) for _ in range(count - 1))]
 
 
-def with_background(samples: Samples, rng: Generator) -> tuple[Samples, list[str]]:
+def with_background(
+    samples: Samples, rng: Generator, count: int = STAND_INS
+) -> tuple[Samples, list[str]]:
     """The samples with stand-ins where they have too little background, and notes for people."""
     have = int((samples.label == 0).sum())
     if have >= ENOUGH_BACKGROUND:
         return samples, []
-    objects = rng.permutation(np.flatnonzero(samples.label))[:STAND_INS]
+    objects = rng.permutation(np.flatnonzero(samples.label))[:count]
     side = samples.windows.shape[1]
     pixels_m = [scale.pixel_m for scale in samples.scales(1)]
     added = [rim(window, rng) for window in samples.windows[objects]]
     for own_m in pixels_m:
-        added += simulated_background(STAND_INS // len(pixels_m), side, own_m, samples.names, rng)
+        added += simulated_background(count // len(pixels_m), side, own_m, samples.names, rng)
     fresh = samples.source.max() + 1 + np.arange(len(added) - len(objects))
     note = (
         f"With {have} windows of background, simulated seabed and the chips' edges stood in for "

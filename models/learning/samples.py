@@ -23,6 +23,7 @@ MIN_OBJECTS = 5
 BACKGROUND_STEP = 100 / WINDOW_PX  # of a window's side
 ENOUGH_BACKGROUND = 200  # windows; with fewer, stand-ins are added
 
+_SMALLEST_CHIP_PX = 16
 _CONTEXT = 2.5  # a window's side, in object lengths
 _ONE_SCALE = 1.5  # labels whose windows differ by less than this share a scale
 _CHIP_LIMIT = 2  # a background picture this many windows wide is a scene, to be cut up
@@ -66,6 +67,11 @@ def gather(data: Labelled, rng: Generator, sides: tuple[int, int], most_backgrou
                 "(20 is better). Add some, or leave the class out."
             )
     sides_px = _window_sides(data, sides[0])
+    if min(sides_px.values()) < _SMALLEST_CHIP_PX:
+        raise UserError(
+            f"{data.place} has chips under {_SMALLEST_CHIP_PX} pixels wide, which show no shape. "
+            "Cut them about 2.5 times as wide as their objects."
+        )
     side = int(np.clip(max(sides_px.values()), *sides))
     names = list(sides_px)
 

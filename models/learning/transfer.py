@@ -13,7 +13,7 @@ from ..window import FLOOR, WINDOW_PX
 from .features import Progress
 from .graphs import window_model
 from .labels import Labelled
-from .learn import Taught, held_out_scores, layout_of, with_background
+from .learn import STAND_INS, Taught, held_out_scores, layout_of, with_background
 from .networks import Network, export, nn, torch
 from .samples import gather
 from .screen import fit_screen
@@ -56,7 +56,7 @@ def train(
     samples = gather(data, rng, (WINDOW_PX, WINDOW_PX), wanted)
     notes: list[str] = []
     if (samples.label == 0).sum() < wanted:
-        samples, notes = with_background(samples, rng)
+        samples, notes = with_background(samples, rng, min(wanted, STAND_INS))
     empty = np.flatnonzero(samples.label == 0)[:wanted]
     if len(empty) < wanted:
         notes.append(
@@ -68,7 +68,6 @@ def train(
     windows, label = samples.windows[rows], samples.label[rows]
     windows[: len(found)] = samples.windows[found, ::-1]
     held = next(folds(label, samples.source[rows]))
-    torch.set_num_threads(threads)
     torch.manual_seed(seed)
     model = fine_tune(network, windows, label, held, recipe, samples.sided, rng, progress)
     scores = _outputs(model, windows[held], recipe.batch).numpy()

@@ -18,6 +18,7 @@ from swathmap.schemas.errors import UserError  # noqa: E402
 @pytest.fixture(scope="module")
 def weights(tmp_path_factory):
     torch.manual_seed(0)
+    torch.set_num_threads(1)
     path = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
     save_file(timm.create_model("test_resnet").state_dict(), path)
     return path
