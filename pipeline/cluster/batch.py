@@ -3,21 +3,21 @@
 import hashlib
 import math
 import sys
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 import apache_beam as beam
 import msgspec
 from apache_beam.pvalue import AsIter, AsSingleton, TaggedOutput
-from apache_beam.transforms.window import Sessions, TimestampedValue
-from apache_beam.utils.timestamp import Timestamp
 
 from ...schemas.errors import UserError
 from ...schemas.evidence import Evidence
 from ...schemas.formats import find_recordings
-from ...schemas.inputs import Failure
+from ...schemas.inputs import Failure, Input
 from ...schemas.settings import Settings
 from ...transforms.detection import GatherEvidence
 from ...transforms.fusion.alignment import OUTING_GAP_US
@@ -31,7 +31,7 @@ from .fusion import Fusion
 from .opener import BeamOpener
 from .results import Results
 from .run import INPUTS_NAME, SUMMARY_NAME, Inputs, Job, read_run
-from .stages import Item, RunOnce, connect
+from .stages import RunOnce, connect
 
 REGION_RESOLUTION = 7  # 5 km2: a file of GeoParquet, and a key of fusion
 
@@ -41,7 +41,12 @@ class _Indexed(msgspec.Struct, frozen=True):
     failure: Failure | None = None
 
 
-register_records(_Indexed, Split)
+class _Layout(msgspec.Struct, frozen=True):
+    partitioned: bool
+    outings_us: dict[str, list[int]]  # when each begins, by vessel; "" is any vessel of an archive
+
+
+register_records(_Indexed, _Layout, Split)
 
 
 def process_on_runner(
@@ -57,7 +62,9 @@ def process_on_runner(
     job, resuming = Job.prepare(out, settings), False
     if not runner.is_dry_run(options):
         recordings, contents = _find(inputs, settings)
-        resuming = job.claim(recordings=recordings, contents=contents, vessel=vessel)
+        resuming = job.claim(
+            recordings=recordings, contents=contents, vessel=vessel, swathmap=version("swathmap")
+        )
     if resuming and files.exists(job.path(SUMMARY_NAME)):
         print(f"{out} already holds this run, finished.", file=sys.stderr)
     else:
@@ -87,19 +94,18 @@ def build_graph(pipeline: beam.Pipeline, job: Job, vessel: str | None, resuming:
     )
     plan = start | "PlanSplits" >> beam.FlatMap(
         _plan, AsIter(indexed), job, vessel, span or SPLIT_WINDOWS, options.partition_hours
-    ).with_outputs("partitioned", main="splits")
-    plan.splits.element_type, plan.partitioned.element_type = Split, bool
+    ).with_outputs("layout", main="splits")
+    plan.splits.element_type, plan.layout.element_type = Split, _Layout
     outings = (
         plan.splits
         | "SpreadSplits" >> beam.Reshuffle()
         | "Observe" >> _Observe(job, resuming)
-        | "ByVessel" >> beam.FlatMap(_by_vessel, AsSingleton(plan.partitioned))
-        | "IntoOutings" >> beam.WindowInto(Sessions(OUTING_GAP_US / 1e6 + 60))
+        | "ByOuting" >> beam.FlatMap(_by_outing, AsSingleton(plan.layout))
     )
-    stages = [*fusion.stages(partial(_chain_outing, fusion)), *results.stages()]
+    stages = [*fusion.stages(fusion.chain), *results.stages()]
     ends = connect(stages, outings, RunOnce)
     totals, contacts = (ends[name] | name >> beam.Values() for name in ("Totals", "Contacts"))
-    _ = plan.partitioned | "Finish" >> beam.Map(results.finish, AsIter(totals), AsIter(contacts))
+    _ = plan.layout | "Finish" >> beam.Map(_finish, results, AsIter(totals), AsIter(contacts))
 
 
 def _find(inputs: Sequence[str], settings: Settings) -> tuple[list[str], str]:
@@ -144,8 +150,24 @@ def _plan(
     read = Inputs([source.input for source in sources], failed)
     files.write_file(job.path(INPUTS_NAME), msgspec.json.encode(read))
     recorded_us = sum(s.last_us - s.first_us for source in sources for s in source.segments)
-    yield TaggedOutput("partitioned", recorded_us >= partition_hours * 3600e6)
+    layout = _Layout(recorded_us >= partition_hours * 3600e6, outing_starts(read.inputs))
+    yield TaggedOutput("layout", layout)
     yield from plan_splits(sources, span)
+
+
+def outing_starts(inputs: Sequence[Input]) -> dict[str, list[int]]:
+    """For each vessel, the times that follow a break so long that no pass or layback spans it."""
+    spans: dict[str, list[tuple[int, int]]] = defaultdict(list, {"": []})
+    for found in inputs:
+        spans[found.vessel or ""].append((found.first_us, found.last_us))
+    starts: dict[str, list[int]] = {vessel: [] for vessel in spans}
+    for vessel, own in spans.items():
+        end_us = -math.inf
+        for first_us, last_us in sorted(own + spans[""]):
+            if first_us - end_us > OUTING_GAP_US + 2 * BLOCK_US:
+                starts[vessel].append(first_us)
+            end_us = max(end_us, last_us)
+    return starts
 
 
 @dataclass
@@ -181,13 +203,15 @@ def _read(split: Split, job: Job, resuming: bool) -> Iterator[Any]:
                 yield window
 
 
-def _by_vessel(evidence: Evidence, partitioned: bool) -> Iterator[tuple[str, bytes]]:
-    """A small run is fused as its survey folder is made."""
-    if partitioned:
-        keyed = (evidence.vessel, msgspec.msgpack.encode(evidence))
-        yield TimestampedValue(keyed, Timestamp(micros=evidence.first_us))
+def _by_outing(evidence: Evidence, layout: _Layout) -> Iterator[tuple[str, bytes]]:
+    """A small run is not keyed: it is fused as its survey folder is made."""
+    if layout.partitioned:
+        starts_us = layout.outings_us.get(evidence.vessel, layout.outings_us[""])
+        outing = bisect(starts_us, evidence.last_us + BLOCK_US)
+        yield f"{evidence.vessel} {outing}", msgspec.msgpack.encode(evidence)
 
 
-def _chain_outing(fusion: Fusion, vessel: str, evidence: list[Evidence]) -> Iterator[Item]:
-    first = min(found.window for found in evidence)
-    return fusion.chain(f"{vessel} {first}", evidence, first)
+def _finish(
+    layout: _Layout, results: Results, totals: Iterable[bytes], contacts: Iterable[bytes]
+) -> None:
+    results.finish(layout.partitioned, totals, contacts)

@@ -1,7 +1,9 @@
 """Files on any of Beam's file systems: local, gs://, s3://, azfs:// and hdfs://."""
 
 import atexit
+import logging
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -11,7 +13,7 @@ from glob import escape
 from pathlib import Path
 from typing import BinaryIO
 
-from apache_beam.io.filesystem import BeamIOError, CompressionTypes, FileMetadata
+from apache_beam.io.filesystem import CompressionTypes, FileMetadata
 from apache_beam.io.filesystems import FileSystems
 
 from ...schemas.errors import UserError
@@ -86,12 +88,24 @@ def local_copy(path: str) -> str:
 
 @contextmanager
 def reaching(place: str) -> Iterator[None]:
-    """Reports a store that cannot be reached as the user's to mend."""
+    """For the launcher: a store that cannot be reached is the user's to mend, and at once."""
+    retries = logging.getLogger("apache_beam.utils.retry")
+    retries.addFilter(_give_up)
     try:
         yield
-    except (BeamIOError, OSError, ValueError, RuntimeError) as error:
+    except UserError:
+        raise
+    except Exception as error:  # each store's client has errors of its own
         causes = getattr(error, "exception_details", None) or {place: error}
+        extras = " gs:// needs swathmap's gcp extra, and s3:// its aws extra." * is_url(place)
         raise UserError(
             f"{place} cannot be reached: {next(iter(causes.values()))}. Check the name and the "
-            "credentials; gs:// needs swathmap's gcp extra and s3:// its aws extra."
+            f"right to use it.{extras}"
         ) from error
+    finally:
+        retries.removeFilter(_give_up)
+
+
+def _give_up(_: logging.LogRecord) -> bool:
+    """Beam would retry missing credentials for hours. It has no setting, but it logs each try."""
+    raise sys.exception() or OSError("no answer")

@@ -114,7 +114,9 @@ class Fusion:
             Stage("Find", Piece, self.find, ("Detections", "Contacts")),
         ]
 
-    def chain(self, outing: str, evidence: list[Evidence], first_window: int) -> Iterator[Item]:
+    def chain(
+        self, outing: str, evidence: list[Evidence], first_window: int = -(2**62)
+    ) -> Iterator[Item]:
         """The passes from `first_window` on. Earlier evidence shows how they began."""
         facts = newest(evidence)
         owned = [found for found in facts if found.window >= first_window]
@@ -176,9 +178,10 @@ class Fusion:
         pieces.sort(key=_in_time)
         detections, contacts = fuse_contacts(pieces, self.settings, self.labels)
         for placed in detections:
-            if inside(placed.detection.latitude, placed.detection.longitude):
-                key = placed.pass_id if self.live else region
-                yield Item("Detections", key, placed.detection.id, placed)
+            if inside((found := placed.detection).latitude, found.longitude):
+                # On a stream its key must stay the same, though its region and its pass may not.
+                key = f"{found.time_us // 60_000_000} {found.vessel}" if self.live else region
+                yield Item("Detections", key, found.id, placed)
         for contact in contacts:
             if inside(contact.latitude, contact.longitude):
                 yield Item("Contacts", ALL, contact.id, contact)

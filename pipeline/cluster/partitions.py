@@ -19,6 +19,7 @@ from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Duration, Timestamp
 from kafka import TopicPartition
 
+from ...schemas.errors import UserError
 from ...schemas.topics.rejections import Rejection
 from ..kafka.clients import consumer
 from ..kafka.source import LOST, read_record
@@ -30,7 +31,7 @@ _TURN_S = 1.0  # a split then checkpoints itself, which Flink needs
 _TURN_BYTES = 32 * 2**20
 _REST_S = 0.25
 _CLOCK_SLACK_S = 1.0  # between a worker's clock and the broker's
-_LIST_EVERY_S = 30.0
+_LIST_EVERY_S = 10.0
 
 
 @dataclass
@@ -40,7 +41,7 @@ class ReadPings(beam.PTransform):
     broker: Broker
     until_idle_s: float | None = None
 
-    def expand(self, start: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
+    def expand(self, start: beam.PCollection) -> Any:
         read = (
             start
             | beam.ParDo(_ListPartitions(self.broker, watch=self.until_idle_s is None))
@@ -135,6 +136,11 @@ class _ReadPartition(beam.DoFn):
         _advance(watermark, float(listed))
         first = self.client.beginning_offsets([partition])[partition]
         end = self.client.end_offsets([partition])[partition]
+        if offset > end:
+            raise UserError(
+                f"{partition.topic} holds fewer messages than this job has read, so it was made "
+                "again or has lost some. Start the job afresh."
+            )
         if offset < first:
             if not tracker.try_claim(first - 1):
                 return

@@ -35,7 +35,7 @@ register_records(Rejection)
 
 @dataclass(frozen=True)
 class Features:
-    """The last stages. Each feature has one key that speaks for it, wherever it moves."""
+    """The last stages. One key speaks for each feature, even while two regions hand it over."""
 
     fusion: Fusion
 
@@ -53,12 +53,12 @@ class Features:
             yield Item("Publish", key, str(cell), row)
 
 
-def _detections(pass_id: str, found: list[PlacedDetection]) -> Iterator[Item]:
-    return (Item("Publish", f"detections {pass_id}", p.detection.id, p) for p in found)
+def _detections(key: str, found: list[PlacedDetection]) -> Iterator[Item]:
+    once = {placed.detection.id: placed for placed in found}
+    return (Item("Publish", f"detections {key}", *pair) for pair in once.items())
 
 
 def _contacts(_: str, contacts: list[Contact]) -> Iterator[Item]:
-    """A contact that is crossing a border is held by two regions for a moment."""
     once = {contact.id: contact for contact in contacts}
     return (Item("Publish", "contacts", found.id, found) for found in rank(once.values()))
 

@@ -2,8 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -30,12 +30,12 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     """All that decides a run's result."""
 
     format_version: int = FORMAT_VERSION
-    swathmap: str
     settings: Settings
     card: ModelCard
     vessel: str | None = None
     survey: str | None = None  # on Kafka
     recordings: list[str] = []
+    swathmap: str = ""  # a batch run is resumed only by the version that began it
     contents: str = ""  # a digest of the sizes and times of the files that are read
 
 
@@ -87,9 +87,9 @@ class Job:
         nav = self.settings.nav
         return replace(self.settings, nav=self.copy_of(nav)) if nav else self.settings
 
-    def claim(self, **source: object) -> bool:
+    def claim(self, **source: Any) -> bool:
         """Takes a new folder, or one that the same run began. Says whether it holds evidence."""
-        run = Run(swathmap=version("swathmap"), settings=self.settings, card=self.card, **source)  # type: ignore[arg-type]
+        run = Run(settings=self.settings, card=self.card, **source)
         with files.reaching(self.folder):
             held = read_run(self.folder)
             begun = bool(files.files_under(self.path(EVIDENCE_FOLDER), limit=1))

@@ -1,8 +1,10 @@
 """Beam's options, and starting a job with them."""
 
 import argparse
+import logging
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
@@ -11,6 +13,12 @@ from apache_beam.runners.runner import PipelineState
 
 from ...schemas.errors import UserError
 from ..cli.options import check_beam_options
+
+_OUR_OPTIONS = (
+    *("model", "crs", "layback", "nav", "nav-offset", "range", "target", "area", "vessel"),
+    *("config", "until-idle", "partition_hours", "split_seconds", "lateness_seconds"),
+    *("kafka_config", "detach"),
+)
 
 
 class ClusterOptions(beam_options.PipelineOptions):
@@ -25,13 +33,15 @@ class ClusterOptions(beam_options.PipelineOptions):
 
 
 def read_options(beam_args: Sequence[str], *, streaming: bool) -> beam_options.PipelineOptions:
-    check_beam_options(list(beam_args))
+    _refuse_misspellings(beam_args)
     options = beam_options.PipelineOptions(list(beam_args))
     standard = options.view_as(beam_options.StandardOptions)
     # Beam's default runner would first try to download Prism.
     if (standard.runner or "direct").lower() in ("direct", "directrunner"):
         standard.runner = "FnApiRunner"
     local = is_local(options)
+    if local:
+        check_beam_options(list(beam_args))
     standard.streaming = streaming and not local
     worker = options.view_as(beam_options.WorkerOptions)
     if streaming and not worker.max_cache_memory_usage_mb:
@@ -45,6 +55,13 @@ def read_options(beam_args: Sequence[str], *, streaming: bool) -> beam_options.P
             raise UserError(f"--{name} must be above zero.")
     FileSystems.set_options(options)
     return options
+
+
+def _refuse_misspellings(beam_args: Sequence[str]) -> None:
+    """Beam passes options that it does not know to the runner, which may ignore them."""
+    for name in (word[2:].partition("=")[0] for word in beam_args if word.startswith("--")):
+        if name not in _OUR_OPTIONS and (meant := get_close_matches(name, _OUR_OPTIONS, 1, 0.8)):
+            raise UserError(f"--{name} is not an option. Did you mean --{meant[0]}?")
 
 
 def is_local(options: beam_options.PipelineOptions) -> bool:
@@ -67,6 +84,7 @@ def run(pipeline: beam.Pipeline) -> bool:
     options = pipeline.options
     template = options.view_as(beam_options.GoogleCloudOptions).template_location
     waits = not (template or options.view_as(ClusterOptions).detach or is_dry_run(options))
+    logging.getLogger("apache_beam.runners.common").addFilter(_is_no_user_error)
     try:
         result = pipeline.run()
         state = result.wait_until_finish() if waits else PipelineState.DONE
@@ -81,10 +99,14 @@ def run(pipeline: beam.Pipeline) -> bool:
     return waits
 
 
+def _is_no_user_error(record: logging.LogRecord) -> bool:
+    """Beam logs the traceback of each error before it raises it."""
+    return not (record.exc_info and isinstance(record.exc_info[1], UserError))
+
+
 def _failure(cause: str) -> UserError:
-    lines = cause.splitlines()
-    # A worker's traceback names its cause last.
-    last = lines[-1] if "Traceback" in cause else cause
+    # A worker's traceback names its cause last, and a crash of the runner itself first.
+    last = cause.splitlines()[-1 if "Traceback" in cause else 0]
     return UserError(
         f"The job failed: {last[:1000]}\nThe runner's log has more. What was finished is kept, "
         "and the same command goes on from there."

@@ -73,8 +73,7 @@ class RunOnce(beam.PTransform):
     stage: Stage
 
     def expand(self, keyed: beam.PCollection) -> Any:
-        grouped = keyed | beam.GroupByKey() | beam.WindowInto(beam.window.GlobalWindows())
-        return outputs(grouped, _Apply(self.stage), self.stage, bytes)
+        return outputs(keyed | beam.GroupByKey(), _Apply(self.stage), self.stage, bytes)
 
 
 class _Apply(beam.DoFn):

@@ -65,7 +65,7 @@ def build_graph(
 ) -> None:
     options = pipeline.options.view_as(runner.ClusterOptions)
     fusion = Fusion(job.settings, job.card, CELL_RESOLUTION, REGION_RESOLUTION, live=True)
-    stages = [*fusion.stages(partial(_chain_slot, fusion)), *Features(fusion).stages()]
+    stages = [*fusion.stages(partial(chain_slot, fusion)), *Features(fusion).stages()]
 
     def keep_up(stage: Stage) -> RunOnChange:
         depth = stages.index(stage)
@@ -77,7 +77,7 @@ def build_graph(
     windows, late = pings | CutWindows(broker.topics.pings, options.lateness_seconds)
     gather = GatherEvidence(job.settings, job.card, job.load_detector)
     evidence = windows | "Observe" >> (gather | beam.ParDo(StoreEvidence(job, time.time())))
-    slots = evidence | "BySlot" >> beam.FlatMap(_by_slot)
+    slots = evidence | "BySlot" >> beam.FlatMap(by_slot)
     changes = connect(stages, slots, keep_up)["Publish"]
     _ = changes | "Publish" >> beam.ParDo(Publish(broker, fusion.labels.names))
     for name, rejections in {"Rejected": rejected, "Late": late}.items():
@@ -97,7 +97,7 @@ def _claim(job: Job, broker: Broker, kafka: KafkaSettings) -> None:
     job.claim(survey=broker.survey)
 
 
-def _by_slot(
+def by_slot(
     evidence: Evidence, now: Timestamp = beam.DoFn.TimestampParam
 ) -> Iterator[tuple[str, Changes]]:
     changes = Changes("", float(now), {version_name(evidence): msgspec.msgpack.encode(evidence)})
@@ -105,6 +105,6 @@ def _by_slot(
         yield f"{evidence.window // SLOT_WINDOWS + later} {evidence.vessel}", changes
 
 
-def _chain_slot(fusion: Fusion, key: str, evidence: list[Evidence]) -> Iterator[Item]:
+def chain_slot(fusion: Fusion, key: str, evidence: list[Evidence]) -> Iterator[Item]:
     slot, _, vessel = key.partition(" ")
     return fusion.chain(vessel, evidence, int(slot) * SLOT_WINDOWS)

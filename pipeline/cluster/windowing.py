@@ -74,7 +74,7 @@ class CutWindows(beam.PTransform):
     topic: str
     lateness_s: float
 
-    def expand(self, pings: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
+    def expand(self, pings: beam.PCollection) -> Any:
         cut = (
             pings
             | beam.FlatMap(share_out)

@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from functools import partial
+from types import SimpleNamespace
 
 import h3
 import msgspec
@@ -11,7 +12,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.evidence import CARD, START_S, Thing, Voyage, lawn
-
 from swathmap.pipeline.cluster import batch, streaming
 from swathmap.pipeline.cluster.fusion import Footprint, Fusion, link
 from swathmap.pipeline.cluster.incremental import Changes, compare, latest, next_tick_s
@@ -23,6 +23,7 @@ from swathmap.transforms.fusion.contacts import rank
 from swathmap.transforms.fusion.fuse import fuse
 from swathmap.transforms.fusion.looks import LOOK
 
+HOUR_US = 3_600_000_000
 encode, decode = msgspec.msgpack.encode, msgspec.msgpack.decode
 
 
@@ -51,7 +52,7 @@ def run_stages(fusion, chain_key, keyed, seed=0):
     held = defaultdict(lambda: defaultdict(list))
     for key, value in keyed:
         held["Chain"][key].append(value)
-    for stage in fusion.stages(partial(chain_key, fusion)):
+    for stage in fusion.stages(chain_key):
         for key, values in held.pop(stage.name, {}).items():
             random.Random(seed).shuffle(values)
             for item in stage.apply(key, values):
@@ -61,16 +62,14 @@ def run_stages(fusion, chain_key, keyed, seed=0):
 
 def as_batch(evidence, config):
     fusion = Fusion(config, CARD, batch.REGION_RESOLUTION, batch.REGION_RESOLUTION)
-    return fusion, run_stages(
-        fusion, batch._chain_outing, [(e.vessel, encode(e)) for e in evidence]
-    )
+    return fusion, run_stages(fusion, fusion.chain, [(e.vessel, encode(e)) for e in evidence])
 
 
 def as_stream(evidence, config):
     fusion = Fusion(config, CARD, streaming.CELL_RESOLUTION, streaming.REGION_RESOLUTION, live=True)
-    slots = [pair for found in evidence for pair in streaming._by_slot(found, 0)]
+    slots = [pair for found in evidence for pair in streaming.by_slot(found, 0)]
     keyed = [(key, value) for key, changes in slots for value in changes.values.values()]
-    return fusion, run_stages(fusion, streaming._chain_slot, keyed)
+    return fusion, run_stages(fusion, partial(streaming.chain_slot, fusion), keyed)
 
 
 def assert_as_in_one_piece(how, evidence, config):
@@ -114,6 +113,16 @@ def test_sites_far_apart_and_a_pass_across_two_slots(how):
     whole = assert_as_in_one_piece(how, evidence + evidence[:9], Settings())
 
     assert len(whole.passes) == 8
+
+
+def test_an_outing_ends_only_at_a_long_break_in_all_that_a_vessel_may_have_logged():
+    def logged(vessel, first_h, last_h):
+        return SimpleNamespace(vessel=vessel, first_us=first_h * HOUR_US, last_us=last_h * HOUR_US)
+
+    own = [logged("a", 0, 9), logged("a", 1, 2), logged("a", 10, 11), logged("a", 20, 21)]
+    starts = batch.outing_starts([*own, logged("b", 12, 19)])
+    assert starts == {"": [], "a": [0, 20 * HOUR_US], "b": [12 * HOUR_US]}
+    assert batch.outing_starts([*own, logged(None, 12, 19)])["a"] == [0]
 
 
 def test_outings_share_a_site_only_through_neighbouring_ground():

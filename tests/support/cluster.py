@@ -90,12 +90,13 @@ def installed_wheel():
 
 
 def bare_environment(**variables):
-    """Variables that lead to no checkout, no credentials and no metadata service."""
+    """Variables that lead to no checkout, no credentials and no outside service."""
     return {
         "PATH": os.defpath,
         "HOME": os.devnull,
         "AWS_EC2_METADATA_DISABLED": "true",
         "NO_GCE_CHECK": "true",
+        "ORT_DISABLE_TELEMETRY": "1",
         **variables,
     }
 

@@ -6,7 +6,6 @@ from datetime import timedelta
 
 import h3
 import pyarrow.parquet as pq
-
 from swathmap.models.simulator import Boat, Navigation, Sonar, simulate
 from swathmap.models.simulator.scenarios import demo
 from swathmap.schemas.formats.xtf import write_xtf

@@ -1,0 +1,203 @@
+"""What a cluster run costs, and how it scales: python -m benchmarks.cluster [PART...]
+
+stages   CPU and bytes of each step of a batch run, for one hour of the reference survey
+scaling  one worker against two, and ten times the input, on Beam's multi-process runner
+stream   CPU for each live boat, on Prism with a real broker (needs Go and Java)
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import psutil
+import pyarrow as pa
+
+from .common import ROOT, SWATHMAP, print_table, scratch, simulated, tell, warm
+
+_SETTLE_S = 25
+
+
+def stages(minutes: int) -> None:
+    from swathmap.pipeline.batch.plan import plan_splits, read_split
+    from swathmap.pipeline.batch.sources import assign_vessels, index_recording
+    from swathmap.pipeline.cluster import batch
+    from swathmap.pipeline.cluster.evidence import StoreEvidence
+    from swathmap.pipeline.cluster.fusion import Fusion
+    from swathmap.pipeline.cluster.results import Results
+    from swathmap.pipeline.cluster.run import Job
+    from swathmap.schemas.settings import Settings
+    from swathmap.transforms.sonar.observe import observe
+
+    cpu_s, shuffled = Counter[str](), Counter[str]()
+
+    @contextmanager
+    def timed(step: str) -> Iterator[None]:
+        began = time.process_time()
+        yield
+        cpu_s[step] += time.process_time() - began
+
+    path, settings = warm(simulated(duration=60 * minutes)), Settings()
+    with scratch() as folder:
+        job = Job.prepare(str(folder), settings)
+        detector, sink = job.load_detector(settings.model), StoreEvidence(job)
+        fusion = Fusion(settings, job.card, batch.REGION_RESOLUTION, batch.REGION_RESOLUTION)
+        held: dict[str, dict[str, list[bytes]]] = defaultdict(lambda: defaultdict(list))
+        with timed("IndexRecordings"):
+            splits = plan_splits(assign_vessels([index_recording(str(path), settings)], settings))
+        sink.start_bundle()
+        with timed("ReadPings"):
+            windows = [window for split in splits for window in read_split(split, settings)]
+        for window in windows:
+            with timed("GatherEvidence"):
+                evidence = observe(window, detector, settings)
+            with timed("StoreEvidence"):
+                for facts in sink.process(evidence):
+                    held["Chain"][facts.vessel].append(msgspec.msgpack.encode(facts))
+        sink.finish_bundle()
+        for stage in (*fusion.stages(fusion.chain), *Results(job).stages()):
+            for key, values in held[stage.name].items():
+                shuffled[stage.name] += sum(map(len, values))
+                with timed(stage.name):
+                    for item in stage.apply(key, values):
+                        held[item.stage][item.key].append(item.value)
+        written = {part.name: _size(part.rglob("*")) for part in sorted(folder.iterdir())}
+
+    hourly = 60 / minutes
+    cpu_s["All"], shuffled["All"] = cpu_s.total(), shuffled.total()
+    print_table(
+        ["Step", "CPU s an hour", "MB shuffled to it"],
+        [[k, f"{s * hourly:.2f}", f"{shuffled[k] * hourly / 1e6:.2f}"] for k, s in cpu_s.items()],
+    )
+    sizes = {"recording": path.stat().st_size, **written}
+    print_table(["Files", "MB an hour"], [[k, f"{n * hourly / 1e6:.2f}"] for k, n in sizes.items()])
+
+
+def scaling(minutes: int) -> None:
+    """Each worker has one core, which the launcher shares. The larger input is ten outings."""
+    one = warm(simulated(duration=60 * minutes))
+    with scratch() as folder:
+        for day in range(10):
+            _move(one, folder / "ten" / f"{day}.xtf", day)
+        runs = [
+            (minutes, one, 1),
+            (10 * minutes, folder / "ten", 1),
+            (10 * minutes, folder / "ten", 2),
+        ]
+        rows = [_run(*run, folder / f"out{number}") for number, run in enumerate(runs)]
+    header = ["Minutes", "Workers", "Wall s", "CPU s", "Largest worker MB", "Launcher MB"]
+    print_table(header, [[f"{value:.4g}" for value in row] for row in rows])
+    small, large, shared = rows
+    print(f"Two workers: {large[2] / shared[2]:.2f} times one worker's throughput.")
+    print(
+        f"Ten times the input: {large[2] / small[2]:.1f} times as long, and "
+        f"{large[4] / small[4]:.2f} times the worker's memory."
+    )
+
+
+def stream(boats: int = 4, seconds: int = 60) -> None:
+    sys.path.insert(0, str(ROOT / "tests"))
+    from support import cluster as harness
+    from support.kafka import new_survey, read_topic, shared_broker
+
+    address, survey = shared_broker().address, new_survey()
+    topics = ("--kafka", address, "--survey", survey)
+    with scratch() as folder, ExitStack() as stack:
+        for boat in range(boats):
+            _move(simulated(duration=180), folder / f"{boat}.xtf", boat)
+        pool, options = stack.enter_context(harness.cluster(folder, sys.executable, os.environ))
+
+        def start(*arguments: object) -> None:
+            environment = os.environ | harness.LAUNCHER_VARIABLES
+            child = subprocess.Popen([SWATHMAP, *map(str, arguments)], env=environment)
+            stack.callback(child.wait)
+            stack.callback(child.kill)
+
+        def cores(span_s: float) -> float:
+            workers = [psutil.Process(worker.pid) for worker in pool.running()]
+            before = sum(sum(worker.cpu_times()[:2]) for worker in workers)
+            time.sleep(span_s)
+            return (sum(sum(worker.cpu_times()[:2]) for worker in workers) - before) / span_s
+
+        start("stream", *topics, "--out", folder / "run", *options)
+        harness.wait_for(pool.running, "a worker")
+        time.sleep(_SETTLE_S)
+        idle = cores(10)
+        for boat in range(boats):
+            start("feed", folder / f"{boat}.xtf", *topics, "--speed=1", f"--vessel=boat-{boat}")
+        time.sleep(_SETTLE_S)
+        busy = cores(seconds)
+        cells = len(read_topic(address, f"{survey}.cells"))
+    print_table(
+        ["Boats", "Workers' cores, idle", "With the boats", "For each boat", "Cell messages"],
+        [[boats, f"{idle:.3f}", f"{busy:.3f}", f"{(busy - idle) / boats:.3f}", cells]],
+    )
+
+
+def _run(minutes: int, source: Path, workers: int, out: Path) -> list[float]:
+    tell(f"{minutes} minutes, {workers} worker(s)")
+    options = ["--runner=FnApiRunner", "--direct_running_mode=multi_processing"]
+    options += [f"--direct_num_workers={workers}", "--partition_hours=0"]
+    began = time.perf_counter()
+    launcher = psutil.Popen(
+        [SWATHMAP, "process", source, "--out", out, *options], stdout=subprocess.DEVNULL
+    )
+    launcher.cpu_affinity(psutil.Process().cpu_affinity()[:workers])
+    peak_mb, cpu_s = Counter[int](), {}
+    while launcher.poll() is None:
+        time.sleep(0.1)
+        with suppress(psutil.Error):
+            for member in [launcher, *launcher.children(recursive=True)]:
+                peak_mb[member.pid] = max(peak_mb[member.pid], member.memory_info().rss / 1e6)
+                cpu_s[member.pid] = sum(member.cpu_times()[:2])
+    if launcher.returncode:
+        raise RuntimeError("swathmap process failed")
+    wall_s, own_mb = time.perf_counter() - began, peak_mb.pop(launcher.pid)
+    return [minutes, workers, wall_s, sum(cpu_s.values()), max(peak_mb.values()), own_mb]
+
+
+def _move(recording: Path, to: Path, days: int) -> None:
+    """The same survey on a later day, a little further north."""
+    import pyarrow.compute as pc
+    from swathmap.schemas.formats import open_recording, read_pings
+    from swathmap.schemas.formats.xtf import write_xtf
+
+    def moved(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for name, step in (("time_us", days * 86_400_000_000), ("latitude", days * 0.05)):
+            place = batch.schema.get_field_index(name)
+            batch = batch.set_column(place, name, pc.add(batch[name], step))
+        return batch
+
+    to.parent.mkdir(exist_ok=True)
+    write_xtf(to, map(moved, read_pings(open_recording(str(recording)))))
+
+
+def _size(paths: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in paths if path.is_file())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", default=["stages", "scaling"], metavar="PART")
+    parser.add_argument("--minutes", type=int, default=30, help="of the smaller input")
+    arguments = parser.parse_args()
+    parts = {
+        "stages": partial(stages, arguments.minutes),
+        "scaling": partial(scaling, arguments.minutes),
+        "stream": stream,
+    }
+    for part in arguments.parts:
+        parts[part]()
+
+
+if __name__ == "__main__":
+    main()
