@@ -38,7 +38,9 @@ class AnomalyDetector:
         confidence = anomaly_map(band)
         peaks = confidence == cv2.dilate(confidence, np.ones((2 * _CONTRAST_PX + 1,) * 2))
         rows, columns = np.nonzero(peaks & (confidence >= self.card.floor))
-        boxes = [_echo_near(band, x, y) for x, y in zip(columns, rows, strict=True)]
+        boxes = [
+            _echo_near(band, x, y) for x, y in zip(columns.tolist(), rows.tolist(), strict=True)
+        ]
         xyxy = np.array(boxes, np.float32).reshape(-1, 4)
         return Boxes(xyxy, confidence[rows, columns], np.zeros(len(rows), np.intp))
 

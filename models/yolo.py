@@ -15,7 +15,7 @@ from .detector import OnnxModel
 ASSUMED_PIXEL_M = 0.04
 _THRESHOLD = 0.25  # Ultralytics' own default
 _PADDING = 114  # the grey that these networks were trained to ignore
-_INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+_INPUT_TYPES: dict[str, Any] = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
 
 class YoloDetector:
@@ -120,7 +120,7 @@ class YoloDetector:
 
     def _read_input(self) -> None:
         inputs = self._model.session.get_inputs()
-        shape = [side if isinstance(side, int) else None for side in inputs[0].shape]
+        shape: list[Any] = [side if isinstance(side, int) else None for side in inputs[0].shape]
         if len(inputs) != 1 or len(shape) != 4 or shape[1] not in (1, 3, None):
             shapes = " and ".join(str(given.shape) for given in inputs)
             raise self._model.misfit(f"it takes {shapes}, not one [batch, 3, height, width] image")

@@ -19,10 +19,11 @@ from ..schemas.errors import UserError
 from ..schemas.maps import Contact
 from ..transforms.fusion.cells import cell_array, searched_m2
 from .files import replacing
-from .survey.chips import view_chip
+from .survey.chips import cut_chip, view_side_m
 from .survey.mapstore import read_cells, read_contacts
 from .survey.store import Store
 
+_VIEW_PX = 200
 _MISS_VIEW_M = 12.0
 
 
@@ -108,13 +109,13 @@ def write_report(evaluation: Evaluation, folder: Path) -> None:
 def _distances_m(contacts: Sequence[Contact], objects: Sequence[TrueObject]) -> np.ndarray:
     places = ([(p.longitude, p.latitude) for p in points] for points in (contacts, objects))
     here, there = (np.reshape(points, (-1, 2)).T for points in places)
-    ends = np.broadcast_arrays(*here[:, :, None], *there[:, None, :])
-    return Geod(ellps="WGS84").inv(*ends)[2].reshape(len(contacts), len(objects))
+    x0, y0, x1, y1 = np.broadcast_arrays(*here[:, :, None], *there[:, None, :])
+    return Geod(ellps="WGS84").inv(x0, y0, x1, y1)[2].reshape(len(contacts), len(objects))
 
 
 def _chip(store: Store, contact: Contact) -> Picture:
     look = max(contact.looks, key=lambda look: look.confidence)
-    chip = view_chip(store, contact, look)
+    chip = cut_chip(store, look, view_side_m(contact) / _VIEW_PX, _VIEW_PX)
     return chip.grey * chip.seen, None
 
 
@@ -123,7 +124,7 @@ def _ground(folder: Path, found: TrueObject) -> Picture:
     import rasterio
     from rasterio.warp import Resampling, reproject
 
-    side, view_m = 200, max(_MISS_VIEW_M, 2 * found.length_m)
+    side, view_m = _VIEW_PX, max(_MISS_VIEW_M, 2 * found.length_m)
     grey = np.zeros((side, side), np.uint8)
     if (folder / "mosaic.tif").exists():
         with rasterio.open(folder / "mosaic.tif") as mosaic:

@@ -79,7 +79,7 @@ def assign(affinity: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     taken = np.full(len(confidence), -1)
     free = np.ones(affinity.shape[1], bool)
     order = np.argsort(-confidence, kind="stable")
-    for claim in order[(affinity > 0).any(axis=1)[order]]:
+    for claim in order[affinity[order].sum(axis=1) > 0]:
         wanted = affinity[claim] * free
         if wanted.max() > 0:
             taken[claim] = wanted.argmax()

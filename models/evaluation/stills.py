@@ -95,8 +95,8 @@ class Scorer:
             box = claims.xyxy[at] if self._data.kind == "images" else None
             confidence = float(claims.confidence[at])
             yield Mistake("false alarm", name, confidence, where, partial(_around, path, box))
-        for at, index in enumerate(truth):
-            if (confidence := float(claims.confidence[taken == at].max(initial=0))) < bar:
+        for place, index in enumerate(truth):
+            if (confidence := float(claims.confidence[taken == place].max(initial=0))) < bar:
                 box = np.array(example.boxes[index]) if example.boxes else None
                 yield Mistake("miss", name, confidence, where, partial(_around, path, box))
 

@@ -128,7 +128,7 @@ def near_edge(window: np.ndarray, chance: float, rng: Generator) -> np.ndarray:
 
 def rim(window: np.ndarray, rng: Generator) -> np.ndarray:
     """Background made from the seabed along one edge of an object's window."""
-    side, turns = len(window), rng.integers(4)
+    side, turns = len(window), int(rng.integers(4))
     strip = np.rot90(window, turns)[: side // 4]
     filled = np.pad(strip, ((0, side - len(strip)), (0, 0)), "symmetric")
     return near_edge(np.ascontiguousarray(np.rot90(filled, -turns)), 0.4, rng)
@@ -148,7 +148,7 @@ def simulated_background(
 
 def _window_sides(data: Labelled, least: int) -> dict[str, int]:
     """Each label's window in the data's pixels, smallest first, with near sizes made the same."""
-    lengths = defaultdict(list)
+    lengths: dict[str, list[float]] = defaultdict(list)
     for example in data.examples:
         if example.labels and not example.boxes:
             lengths[example.labels[0]].append(max(image_size(example.path)))

@@ -34,7 +34,7 @@ class Screen:
 
 
 def fit_screen(
-    windows: Sequence[np.ndarray],
+    windows: np.ndarray,
     is_object: np.ndarray,
     source: np.ndarray,
     sided: bool,

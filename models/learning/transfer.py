@@ -80,7 +80,9 @@ def train(
         is_object, source = samples.label[some] > 0, samples.source[some]
         screen = fit_screen(samples.windows[some], is_object, source, samples.sided, rng, threads)
     card = ModelCard(name, "window", samples.scales(FLOOR), FLOOR)
-    content = window_model(export(model), screen and screen.model, card, layout_of(samples, screen))
+    content = window_model(
+        export(model), screen.model if screen else None, card, layout_of(samples, screen)
+    )
     return Taught(content, card, held_out_scores(samples, label[held], scores, FLOOR), notes)
 
 

@@ -66,7 +66,8 @@ def detect(
         _tell(f"Pixels of {pixel_size:g} m are too coarse to look for: {', '.join(hidden)}.")
 
     count = failures = 0
-    results = detect_files(detector, paths, pixel_size, side and side.value, settings, workers)
+    facing = side.value if side else None
+    results = detect_files(detector, paths, pixel_size, facing, settings, workers)
     for path, boxes in zip(paths, results, strict=True):
         if isinstance(boxes, UserError):
             _tell(f"swathmap: {boxes}")
