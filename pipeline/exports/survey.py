@@ -97,7 +97,9 @@ class Survey:
         from ...transforms.fusion.planning import second_looks
 
         contacts = {contact.id: contact for contact in self.contacts}
-        return [name_second_look(contacts[x.contact_id], x) for x in second_looks(self.contacts)]
+        return [
+            name_second_look(contacts[str(x.contact_id)], x) for x in second_looks(self.contacts)
+        ]
 
     @property
     def lines(self) -> list[NamedLine]:

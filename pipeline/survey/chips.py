@@ -73,7 +73,9 @@ def view_chip(store: Store, contact: Contact, look: ContactLook) -> np.ndarray:
     """For people: blue, green, red and alpha, and clear white where there is no data."""
     chip = cut_chip(store, look, view_side_m(contact) / VIEW_PX, VIEW_PX)
     colours = np.insert(palette(store, look.vessel), 3, 255, axis=1)
-    return np.where(chip.seen[..., None], colours[chip.grey], np.uint8([255, 255, 255, 0]))
+    return np.where(
+        chip.seen[..., None], colours[chip.grey], np.array([255, 255, 255, 0], np.uint8)
+    )
 
 
 def cut_chip(store: Store, look: ContactLook, pixel_m: float, side_px: int) -> Chip:

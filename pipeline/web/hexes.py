@@ -13,13 +13,12 @@ from typing import Self
 import h3
 import numpy as np
 import pyarrow as pa
-from h3ronpy import cells_area_m2
 
 from ...transforms.fusion import earth
 from ...transforms.fusion.arrays import starts
-from ...transforms.fusion.cells import CELL, cell_array
+from ...transforms.fusion.cells import CELL, cell_array, searched_m2
 
-MIN_EDGE_PX = 4.5  # smaller hexes are rolled up
+MIN_EDGE_PX = 3.5  # smaller hexes are rolled up
 _BLOCK_LEVELS = 3  # an area is searched among ancestors this much coarser
 _TILE_PX = 256
 EQUATOR_M = 40_075_016.686
@@ -114,12 +113,7 @@ class CellIndex:
 
     @cached_property
     def searched_m2(self) -> float:
-        if not len(self):
-            return 0.0
-        # Cells differ in size over the globe, but not within a block.
-        first, blocks, _ = self._blocks
-        cell_m2 = cells_area_m2(blocks).to_numpy() / 7 ** (self.resolution - self._block_resolution)
-        return float(np.add.reduceat(self.rows["searched"], first) @ cell_m2)
+        return searched_m2(self.rows)
 
     @cached_property
     def bounds(self) -> list[list[float]] | None:
@@ -164,14 +158,14 @@ class CellIndex:
         return max(0, self.resolution - _BLOCK_LEVELS)
 
     @cached_property
-    def _blocks(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where each block's cells begin, its own id, and its latitude and longitude."""
+    def _blocks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each block's cells begin, and its latitude and longitude."""
         parents = earth.parents(self.ids, self._block_resolution)
         first = starts(parents)
-        return first, parents[first], np.stack(_centres(parents[first]))
+        return first, np.stack(_centres(parents[first]))
 
     def _near(self, view: View, margin_px: float) -> np.ndarray:
-        first, _, centres = self._blocks
+        first, centres = self._blocks
         reach_px = 2 * _edge_m(self._block_resolution) / view.pixel_m
         near = view.holds(view.project(*centres), margin_px + reach_px)
         return np.flatnonzero(np.repeat(near, np.diff(first, append=len(self))))

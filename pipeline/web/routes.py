@@ -4,7 +4,6 @@ import re
 import tempfile
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -28,7 +27,7 @@ from .state import MapState
 POOR_POD = 0.5  # searched ground below this is shown as poorly seen
 
 DOWNLOADS = {
-    "contacts.gpx": ("Waypoints (GPX)", "For a chartplotter; rejected contacts left out"),
+    "contacts.gpx": ("Waypoints (GPX)", "For a chartplotter; none rejected"),
     "contacts.csv": ("Contact list (CSV)", "For a spreadsheet"),
     "contacts.geojson": ("Contacts (GeoJSON)", "For other web maps"),
     "contacts.kml": ("Contacts (KML)", "For Google Earth"),
@@ -72,7 +71,7 @@ def status(state: MapState, _: queries.Moment) -> Json:
         "searched_m2": found.cells.searched_m2,
         "passes": state.remember("count", lambda store: mapstore.totals(store)["passes"], 0),
         "contacts": len(found.contacts),
-        "notes": state.remember("notes", mapstore.read_notes, []),
+        "notes": state.remember("notes", mapstore.read_notes, list[str]()),
         "boats": [answers.boat(boat, state.wake(boat.vessel)) for boat in boats],
     }
 
@@ -120,15 +119,11 @@ def tracks(state: MapState, _: queries.Moment) -> list[Json]:
 
 
 def plan(state: MapState, _: queries.Moment) -> Json | None:
-    def make(_: Any) -> Json | None:
-        with state.survey() as found:
-            return answers.plan(found)
-
-    return state.remember("plan", make, None)
+    return state.plan()
 
 
 def strips(state: MapState, query: queries.Waterfall) -> Json:
-    """A replayed pass from end to end, or else a boat's last few minutes."""
+    """A replayed pass from end to end, or else the end of a boat's run."""
     latest = state.latest_windows()
     if query.passes and (shown := state.passes()[: query.passes]):
         vessel, start_us, end_us = shown[-1].vessel, shown[-1].start_us, shown[-1].end_us
@@ -136,7 +131,7 @@ def strips(state: MapState, query: queries.Waterfall) -> Json:
     else:
         vessel = query.vessel if query.vessel in latest else next(iter(latest), "")
         end = latest.get(vessel, 0) + 1
-        windows = range(end - waterfall.RECENT_WINDOWS, end)
+        windows = range(end - waterfall.LIVE_WINDOWS if state.source.station() else 0, end)
     with state.store() as store:
         found = waterfall.describe_strips(store, vessel, windows)
     return found | {"vessels": list(latest), "vessel": vessel}

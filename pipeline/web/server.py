@@ -1,9 +1,10 @@
 """Runs the web map on a background thread."""
 
 import socket
+import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
@@ -51,11 +52,19 @@ def serving(
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), name="map", daemon=True)
         thread.start()
+        # A large map is read while the operator is still opening the address.
+        threading.Thread(target=_read_ahead, args=(source,), daemon=True).start()
         try:
-            yield map_url(*listener.getsockname()[:2], token)
+            address, chosen = listener.getsockname()[:2]
+            yield map_url(address, chosen, token)
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _read_ahead(source: Source) -> None:
+    with suppress(sqlite3.Error, UserError):  # the first request meets the same fault, and tells it
+        source.snapshot()
 
 
 def map_url(address: str, port: int, token: str | None) -> str:

@@ -4,9 +4,9 @@ import base64
 import secrets
 import threading
 import time
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import shapely
@@ -21,20 +21,29 @@ from ..exports.wording import Units, writable
 from ..survey import mapstore
 from ..survey.mapstore_plan import search_area
 from ..survey.store import Store
+from . import answers
+from .answers import Json
 from .mosaic import MosaicTiles
 from .queries import Change, Mark
 from .source import Snapshot, Source
 
-_KEPT = 12  # results of one kind, such as the steps of a replay
+_KEPT = 6  # results of one kind, such as the steps of a replay
 _WAKE_WINDOWS = 8
 
 T = TypeVar("T")
 
 
+@dataclass
+class _Kept:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    basis: object = None
+    results: dict[int, Any] = field(default_factory=dict)
+
+
 class MapState:
     def __init__(self, source: Source, area: str | None = None) -> None:
         self.source, self._area = source, area
-        self._kept: dict[str, tuple[threading.Lock, OrderedDict[Hashable, Any]]] = {}
+        self._kept: dict[str, _Kept] = {}
         self._reviewing = threading.Lock()
         self._run = secrets.token_hex(3)
         self.labels: list[str] = []  # the target first
@@ -106,19 +115,37 @@ class MapState:
             with open_survey(self.source.folder, units, self._area) as survey:
                 yield survey
 
-    def remember(self, kind: str, read: Callable[[Store], T], otherwise: T, key: Hashable = 0) -> T:
-        """Reads the folder once for each version of the map, however many pages ask."""
+    def plan(self) -> Json | None:
+        """The costliest part, so it outlives changes that leave the ground alone, as reviews do."""
+
+        def make(_: Store) -> Json | None:
+            with self.survey() as survey:
+                return answers.plan(survey)
+
+        with self.store() as store:
+            return self.remember("plan", make, None, basis=(self.snapshot().cells, store.settings))
+
+    def remember(
+        self,
+        kind: str,
+        read: Callable[[Store], T],
+        otherwise: T,
+        key: int = 0,
+        basis: object = None,
+    ) -> T:
+        """Reads the folder once for each version of the map, or other basis, however many ask."""
         if self.source.folder is None:
             return otherwise
-        lock, kept = self._kept.setdefault(kind, (threading.Lock(), OrderedDict()))
-        with lock:
-            version = self.version
-            if (version, key) not in kept:
-                while kept and (len(kept) >= _KEPT or next(iter(kept))[0] != version):  # type: ignore[index]
-                    kept.popitem(last=False)
+        kept = self._kept.setdefault(kind, _Kept())
+        with kept.lock:
+            if kept.basis != (basis := basis or self.version):
+                kept.basis, kept.results = basis, {}
+            if key not in kept.results:
+                if len(kept.results) >= _KEPT:
+                    del kept.results[next(iter(kept.results))]
                 with self.store() as store:
-                    kept[version, key] = read(store)
-            return kept[version, key]
+                    kept.results[key] = read(store)
+            return kept.results[key]
 
     def review(self, change: Change) -> None:
         with self._reviewing, self.store() as store:
@@ -133,7 +160,7 @@ class MapState:
                     longitude=contact.longitude,
                     status=change.status or contact.status,
                     remarks=contact.remarks if change.remarks is None else writable(change.remarks),
-                    added=contact.best is None,
+                    added=any(r.added and r.contact_id == contact.id for r in store.reviews()),
                     time_us=time.time_ns() // 1000,
                 )
             )

@@ -13,8 +13,8 @@ from ..exports.wording import label_title
 from ..survey.chips import knot_distances_m, palette, resample
 from ..survey.store import Store
 
-RECENT_WINDOWS = 40  # four minutes
-MAX_WINDOWS = 300
+LIVE_WINDOWS = 40  # four minutes
+MAX_WINDOWS = 300  # half an hour
 _SIDE_PX = 320
 _MAX_ROWS = 4096
 _SAME_BOX_M = 1.0

@@ -52,7 +52,10 @@ function startView() {
   $("map").addEventListener("wheel", stopFollowing, { passive: true });
   $("map").addEventListener("pointerdown", stopFollowing);
   $("map").addEventListener("keydown", stopFollowing);
-  for (const [id, step] of [["zoom-in", 1], ["zoom-out", -1]]) {
+  for (const [id, step] of [
+    ["zoom-in", 1],
+    ["zoom-out", -1],
+  ]) {
     $(id).onclick = () => {
       stopFollowing();
       map.setZoom(map.getZoom() + step);
@@ -93,12 +96,15 @@ function startMosaic() {
     const restMs = () => Math.max(MOSAIC_REFRESH_MS, 5 * (performance.now() - began));
     const layer = (loading = L.tileLayer(url, options));
     layer.once("load", () =>
-      setTimeout(() => {
-        if (loading !== layer) return;
-        shown?.remove();
-        [shown, loading] = [layer, null];
-        if (stale) refresh();
-      }, state.status.live && !state.passes ? restMs() : 250),
+      setTimeout(
+        () => {
+          if (loading !== layer) return;
+          shown?.remove();
+          [shown, loading] = [layer, null];
+          if (stale) refresh();
+        },
+        state.status.live && !state.passes ? restMs() : 250,
+      ),
     );
     layer.addTo(map);
   };
@@ -120,7 +126,9 @@ export function startChart() {
   if (basemap) {
     // The hatching still shows through, since a chart says nothing of what was searched.
     const look = { opacity: 0.7, referrerPolicy: "origin" };
-    L.tileLayer(basemap.url, { ...look, maxNativeZoom: basemap.max_zoom, maxZoom: MAX_ZOOM }).addTo(map);
+    L.tileLayer(basemap.url, { ...look, maxNativeZoom: basemap.max_zoom, maxZoom: MAX_ZOOM }).addTo(
+      map,
+    );
     $("stage").append(el("small.credit", basemap.credit));
   }
   choice($("modes"), "mode");

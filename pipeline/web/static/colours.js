@@ -38,7 +38,10 @@ function drawLegend() {
   $("legend").hidden = state.mode === "sonar";
   const coverage = state.mode === "coverage";
   const scale = coverage
-    ? el("div.keys", podSteps().map((step, at) => key(COVERED[at], `${percent(step)}+`)))
+    ? el(
+        "div.keys",
+        podSteps().map((step, at) => key(COVERED[at], `${percent(step)}+`)),
+      )
     : [
         el("div.ramp", { style: { background: `linear-gradient(90deg, ${ramp.join()})` } }),
         el("div.ends", el("span", "Nothing seen"), el("span", "Seen every pass")),

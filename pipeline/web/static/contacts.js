@@ -15,7 +15,8 @@ export const rankBadge = ({ rank, status }) =>
   el(`span.rank.${status}${rank === 1 ? ".first" : ""}`, rank);
 
 export const statusTag = ({ status }) =>
-  status !== "unreviewed" && el(`span.tag.${status}`, status === "confirmed" ? "✓ Confirmed" : "✕ Rejected");
+  status !== "unreviewed" &&
+  el(`span.tag.${status}`, status === "confirmed" ? "✓ Confirmed" : "✕ Rejected");
 
 function dots({ passes_detected: seen, passes_looked: looked }) {
   if (looked > MAX_DOTS) return null;
@@ -39,7 +40,8 @@ function row(contact) {
         el("span.quiet", [size, `within ${length(contact.radius_m)}`].filter(Boolean).join(" · ")),
         contact.remarks && el("span.remarks", contact.remarks),
       ),
-      chip && el("span.thumb", el("img", { src: chipAddress(contact, chip), alt: "", loading: "lazy" })),
+      chip &&
+        el("span.thumb", el("img", { src: chipAddress(contact, chip), alt: "", loading: "lazy" })),
     ),
   );
 }

@@ -39,7 +39,11 @@ function lookCard([contact, look, number]) {
   return el(
     look.hit ? "figure.hit" : "figure",
     state.survey.folder &&
-      el("button.chip", { onclick: enlarge, ariaLabel: `Enlarge ${title}` }, picture(contact, look)),
+      el(
+        "button.chip",
+        { onclick: enlarge, ariaLabel: `Enlarge ${title}` },
+        picture(contact, look),
+      ),
     el("figcaption", el("span", el("b", verdict), title), el("small", where)),
   );
 }
@@ -82,7 +86,7 @@ function drawFacts(contact) {
   const shown = state.survey.folder && contact.looks.length > 0;
   fill(
     parts.facts,
-    shown && el("p.hint", `Each picture is ${length(contact.chip_m)} square, with shadows falling to the right.`),
+    shown && el("p.hint", `Pictures are ${length(contact.chip_m)} square. Shadows fall right.`),
     el(
       "dl.facts",
       facts([
@@ -118,14 +122,21 @@ function draw() {
   fill(
     parts.head,
     el("h2", rankBadge(contact), contact.name, !state.survey.folder && statusTag(contact)),
-    el("p.position", contact.position.map((half) => el("span", half))),
+    el(
+      "p.position",
+      contact.position.map((half) => el("span", half)),
+    ),
     el("p.summary", `${contact.seen_in}. Probably within ${length(contact.radius_m)}.`),
   );
   const numberOf = (look) => state.tracks.findIndex((track) => track.id === look.pass_id) + 1;
   const looks = contact.looks.map((look) => [{ id, chip_m: chipM }, look, numberOf(look)]);
   reconcile(parts.looks, looks, lookCard);
   drawFacts(contact);
-  const verdicts = ["confirmed", "rejected"].map((status) => [id, status, contact.status === status]);
+  const verdicts = ["confirmed", "rejected"].map((status) => [
+    id,
+    status,
+    contact.status === status,
+  ]);
   reconcile(parts.buttons, verdicts, verdictButton);
   const remarks = drafts.get(id) ?? contact.remarks;
   if (parts.remarks.value !== remarks) parts.remarks.value = remarks;
@@ -133,7 +144,11 @@ function draw() {
 
 export function startDetail() {
   const back = el("button", { onclick: () => set({ selected: null }) }, "‹ All contacts");
-  const next = el("button", { onclick: () => set({ selected: nextToReview().id }) }, "Next to review ›");
+  const next = el(
+    "button",
+    { onclick: () => set({ selected: nextToReview().id }) },
+    "Next to review ›",
+  );
   watch(["contacts", "selected"], () => (next.hidden = !nextToReview()));
   const body = el("div", parts.head, parts.looks, parts.facts);
   const form = el("div.review", parts.buttons, parts.remarks, parts.saved);

@@ -5,7 +5,8 @@ import { map, startChart } from "./chart.js";
 import { startLegend } from "./colours.js";
 import { startContacts } from "./contacts.js";
 import { startDetail } from "./detail.js";
-import { $, choice, el, facts, fill } from "./dom.js";
+import { $, choice, facts, fill } from "./dom.js";
+import { startDownloads } from "./downloads.js";
 import { startGaps } from "./gaps.js";
 import { startHexes } from "./hexes.js";
 import { startMarks } from "./marks.js";
@@ -48,30 +49,30 @@ function adopt(status) {
 
 function drawTotals() {
   const { searched_m2: searched, passes, contacts } = state.status;
-  const totals = [["searched", area(searched)], passes > 0 && ["passes", whole(passes)], ["contacts", whole(contacts)]];
+  const totals = [
+    ["searched", area(searched)],
+    passes > 0 && [passes === 1 ? "pass" : "passes", whole(passes)],
+    [contacts === 1 ? "contact" : "contacts", whole(contacts)],
+  ];
   fill($("totals"), facts(totals));
 }
 
 function startFrame() {
-  const { name, folder, downloads } = state.survey;
+  const { name, folder } = state.survey;
   $("name").textContent = name;
   document.title = `${name} · swathmap`;
   for (const node of document.querySelectorAll(".needs-folder")) node.hidden = !folder;
   choice($("units"), "units");
-  choice($("tabs"), "tab", (tab) => ({ selected: null, mode: tab === "gaps" ? "coverage" : "finds" }));
+  choice($("tabs"), "tab", (tab) => ({
+    selected: null,
+    mode: tab === "gaps" ? "coverage" : "finds",
+  }));
   watch(["units"], () => localStorage.setItem("units", state.units));
   watch(["status", "units"], drawTotals);
   watch(["tab", "selected"], () => {
     const open = state.selected ? "detail" : state.tab;
     for (const id of ["contacts", "detail", "gaps"]) $(id).hidden = id !== open;
   });
-
-  const link = ({ file, title, use }) =>
-    el("a.button", { href: `export/${file}?units=${state.units}`, download: "" }, el("b", title), use);
-  $("open-exports").onclick = () => {
-    fill($("downloads"), downloads.map(link));
-    $("exports").showModal();
-  };
   for (const dialog of document.querySelectorAll("dialog")) {
     dialog.querySelector(".close").onclick = () => dialog.close();
   }
@@ -91,6 +92,7 @@ startDetail();
 startGaps();
 startReplay();
 startPlace();
+startDownloads();
 (async () => {
   for (;;) {
     await sleep(POLL_MS);

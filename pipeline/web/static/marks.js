@@ -18,13 +18,22 @@ function redrawn(keys, draw) {
 }
 
 function marker(position, html, options) {
-  const icon = L.divIcon({ html, className: "mark", iconSize: [44, 44], iconAnchor: options.anchor });
+  const icon = L.divIcon({
+    html,
+    className: "mark",
+    iconSize: [44, 44],
+    iconAnchor: options.anchor,
+  });
   return L.marker(position, { icon, ...options });
 }
 
 /** A line with a white edge, which shows on any colour. */
 function cased(points, style) {
-  const casing = { color: "#fff", weight: style.weight + 2.5, opacity: 0.85 * (style.opacity ?? 1) };
+  const casing = {
+    color: "#fff",
+    weight: style.weight + 2.5,
+    opacity: 0.85 * (style.opacity ?? 1),
+  };
   return [casing, style].map((each) => L.polyline(points, { ...each, interactive: false }));
 }
 
@@ -67,13 +76,18 @@ function drawContact(contact) {
       L.circle(position, { ...ring, color: "#fff", weight: 5 }),
       L.circle(position, { ...ring, color: INK, weight: 2.5, dashArray: "6 6" }),
     ],
-    marker(position, pin, options).on("click", () => set({ tab: "contacts", selected: contact.id })),
+    marker(position, pin, options).on("click", () =>
+      set({ tab: "contacts", selected: contact.id }),
+    ),
   ];
 }
 
 function drawLine({ name, positions }) {
   const points = line(positions);
-  const label = marker(points[0], el("div.line-name", name), { interactive: false, keyboard: false });
+  const label = marker(points[0], el("div.line-name", name), {
+    interactive: false,
+    keyboard: false,
+  });
   return [...cased(points, { color: PLANNED, weight: 3.5, dashArray: "10 7" }), label];
 }
 
@@ -96,5 +110,7 @@ export function startMarks() {
   redrawn(["detail"], () => (state.detail?.second_look ? drawLine(state.detail.second_look) : []));
   const pinned = (c) => state.mode !== "coverage" || c.rank <= BIG_PINS || c.id === state.selected;
   redrawn(["contacts", "selected", "mode"], () => state.contacts.filter(pinned).map(drawContact));
-  redrawn(["status", "passes", "showTracks"], () => (state.passes ? [] : state.status.boats.map(drawBoat)));
+  redrawn(["status", "passes", "showTracks"], () =>
+    state.passes ? [] : state.status.boats.map(drawBoat),
+  );
 }

@@ -7,17 +7,21 @@ import { set, state } from "./state.js";
 import { passes, percent } from "./words.js";
 
 function knowledge(cell) {
-  if (!cell?.searched) return [el("b", "Not searched"), el("span", "No pass saw all of this spot well.")];
+  if (!cell?.searched)
+    return [el("b", "Not searched"), el("span", "No pass saw all of this spot well.")];
   const searched = cell.pod >= state.survey.poor_pod;
   return [
     el("b", `${searched ? "Searched" : "Poorly seen"}, ${passes(cell.passes_looked)}`),
     el("span", `${percent(cell.pod)} modelled chance of detecting ${state.survey.target}.`),
-    cell.passes_detected > 0 && el("span", `Something was seen in ${passes(cell.passes_detected)}.`),
+    cell.passes_detected > 0 &&
+      el("span", `Something was seen in ${passes(cell.passes_detected)}.`),
   ];
 }
 
 function adder(position) {
-  const options = Object.entries(state.survey.labels).map(([value, name]) => el("option", { value }, name));
+  const options = Object.entries(state.survey.labels).map(([value, name]) =>
+    el("option", { value }, name),
+  );
   const label = el("select", { ariaLabel: "What it looks like" }, options);
   const failure = el("span.failed", { role: "alert" });
   const button = el("button.primary", "Add a contact here");
@@ -40,7 +44,10 @@ async function describe({ latlng }) {
   const place = await get("place", { ...position, passes: state.passes });
   const content = el(
     "div.place",
-    el("p.position", place.position.map((half) => el("span", half))),
+    el(
+      "p.position",
+      place.position.map((half) => el("span", half)),
+    ),
     knowledge(place.cell),
     state.survey.folder && !state.passes && adder(position),
   );

@@ -29,7 +29,9 @@ function draw() {
   $("replay").hidden = total < 2;
   $("slider").max = total;
   $("slider").value = state.passes ?? total;
-  $("slider-text").textContent = current ? `Pass ${state.passes} of ${total}` : `All ${passes(total)}`;
+  $("slider-text").textContent = current
+    ? `Pass ${state.passes} of ${total}`
+    : `All ${passes(total)}`;
   $("replaying").hidden = !current;
   if (current) $("replaying").textContent = `Replay: the map at ${clock(current.end_us)}`;
 }
@@ -40,6 +42,9 @@ export function startReplay() {
     goTo($("slider").valueAsNumber);
   };
   $("play").onclick = () => play(!playing);
-  watch(["version"], loader(async () => set({ tracks: await get("tracks") }), 8));
+  watch(
+    ["version"],
+    loader(async () => set({ tracks: await get("tracks") }), 8),
+  );
   watch(["tracks", "passes"], draw);
 }

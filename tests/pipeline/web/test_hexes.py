@@ -60,4 +60,4 @@ def test_a_view_keeps_every_find_and_every_gap_at_any_distance(latitude, longitu
             assert shown.pod[at] == pytest.approx(0.8, 1e-4)
             checked += 1
     assert checked
-    assert np.hypot(*shown.corners).mean() > 3
+    assert np.hypot(*shown.corners).mean() > 2

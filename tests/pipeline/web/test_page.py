@@ -30,15 +30,15 @@ def browser():
 
 
 @contextmanager
-def opened(browser, url, width=1180, height=820):
-    """A tablet's page, which may log no error and ask nothing of any other server."""
+def opened(browser, url, width=1180, height=820, expected="no error"):
+    """A tablet's page, which may log no other error and ask nothing of any other server."""
     with browser.new_context(
         viewport={"width": width, "height": height}, has_touch=True
     ) as context:
         context.set_default_timeout(PATIENCE_MS)
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda said: "ERR_CONNECTION" in said.text or faults.append(said.text))
+        page.on("console", lambda said: expected in said.text or faults.append(said.text))
         page.on("request", lambda r: r.url.startswith(url.split("?")[0]) or faults.append(r.url))
         page.goto(url)
         yield page
@@ -103,7 +103,7 @@ def test_watch_a_live_survey_review_a_contact_and_download_the_gpx(browser, tmp_
         expect(page.locator("#list .remarks")).to_have_text(NOTE)
         page.get_by_role("button", name="Export").tap()
         with page.expect_download() as download:
-            page.get_by_role("link", name="Waypoints").tap()
+            page.get_by_role("button", name="Waypoints").tap()
         first = gpxpy.parse(download.value.path().read_text("utf-8")).waypoints[0]
     assert download.value.suggested_filename == "live-contacts.gpx"
     assert (first.comment, "confirmed" in first.description) == (NOTE, True)
@@ -174,7 +174,7 @@ def test_replay_units_gaps_and_an_operators_own_contact(browser, url, folder):
 def test_a_lost_connection_is_told_and_loses_no_remark(browser, folder):
     with ExitStack() as server:
         url = server.enter_context(serving(folder, 0))
-        with opened(browser, url) as page:
+        with opened(browser, url, expected="net::ERR_") as page:
             page.locator("#list button").first.tap()
             expect(page.locator(".looks figure")).to_have_count(4)
             server.close()
@@ -186,3 +186,10 @@ def test_a_lost_connection_is_told_and_loses_no_remark(browser, folder):
             expect(page.locator(".saved")).to_have_text("Saved")
             expect(page.get_by_role("alert")).to_be_hidden()
     assert contacts_of(folder)[0].remarks == "in the weed"
+
+
+def test_an_export_that_cannot_be_made_says_why(browser, url):
+    with opened(browser, url, expected="409") as page:
+        page.get_by_role("button", name="Export").tap()
+        page.get_by_role("button", name="Reviewed chips").tap()
+        expect(page.locator("#exports .failed")).to_contain_text("Confirm or reject")
