@@ -6,7 +6,6 @@ topics converge on the folder, and mapping never waits for the broker.
 """
 
 import itertools
-import sqlite3
 import threading
 import time
 from collections.abc import Iterator
@@ -16,9 +15,8 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
-from kafka import KafkaProducer, TopicPartition, errors
+from kafka import KafkaProducer, TopicPartition
 
-from ...schemas.errors import UserError
 from ...schemas.topics import topics_of
 from ...schemas.topics.features import FEATURE_TYPES
 from ..live.notices import Problem, say
@@ -76,7 +74,7 @@ class Publisher:
                             return
                     finally:
                         client.close(timeout=0)
-                except (errors.KafkaError, UserError, sqlite3.OperationalError) as error:
+                except Exception as error:  # the folder goes on, and the operator is told
                     self.problem.report(f"The map cannot be published: {error}")
                     time.sleep(_EVERY_S)
 
@@ -117,7 +115,7 @@ class Publisher:
         fresh = _Published([topic.id for topic in topics])
         state = store.get("published", _Published, fresh)
         partitions = [partition for topic in topics for partition in topic.partitions]
-        strays = set()
+        strays: set[tuple[str, bytes]] = set()
         with closing(consumer(self._watch.settings, fetch_max_wait_ms=50)) as client:
             ends = client.end_offsets(partitions, 10_000)
             shrunk = any(end < state.ends.get(_name(p), 0) for p, end in ends.items())
@@ -159,7 +157,7 @@ class Publisher:
     def _send_rejections(self, store: Store, client: KafkaProducer) -> int:
         rows = store.db.execute("SELECT * FROM rejections ORDER BY id LIMIT 1000").fetchall()
         if rows:
-            send_all(client, ((self._names.rejected, *row[1:]) for row in rows), self._stalled)
+            send_all(client, ((self._names.rejected, k, v) for _, k, v in rows), self._stalled)
             with store.transaction():
                 store.db.execute("DELETE FROM rejections WHERE id <= ?", (rows[-1][0],))
         return len(rows)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from ...schemas.errors import UserError
 from ...schemas.settings import Settings
 from ...schemas.topics.pings import MAX_VESSEL_LENGTH, is_vessel_name
-from .files import followed, recordings
+from .files import recordings
+from .following import followed
 from .links import is_link
 from .sources import Source
 

@@ -58,21 +58,21 @@ def run_feed(
                     for batch in delivery.batches:
                         pings[vessel_of(batch)] += batch.num_rows
                     sender.drain(read_ahead_bytes, stop)
+                sender.drain(0, stop)
             except sqlite3.OperationalError as error:
                 raise UserError(
                     f"{spool_file}: the disk is full or cannot be written ({error}). What was "
                     "spooled is kept. Make room and run the same command again."
                 ) from error
-            finally:
-                if not sender.drain(0, stop) and not sender.problem.text:
-                    spool.wait_for_room(0, _LAST_WAIT_S)
+            if not sender.problem.text:
+                spool.wait_for_room(0, _LAST_WAIT_S)
         boats = ", ".join(f"{count:,} pings of {vessel}" for vessel, count in pings.items())
         say(f"Fed {boats or 'no pings'} to {topics_of(survey).pings}.")
         for reason, count in skipped.most_common():
             say(f"Skipped {count:,} {reason}.")
         if spool.size_bytes:
-            kept = f"in {spool_file}" if spool_file else "unsent"
-            say(f"{_size(spool)} of them are still {kept}. The same command sends them.")
+            kept = f" They are in {spool_file}." if spool_file else ""
+            say(f"The last {_size(spool)} are not sent yet.{kept} The same command sends them.")
 
 
 def _size(spool: Spool) -> str:
@@ -91,14 +91,13 @@ class _Sender:
         self._client = None if patient else self._connect()
         threading.Thread(target=self._run, name="sender", daemon=True).start()
 
-    def drain(self, most_bytes: int, stop: threading.Event) -> bool:
-        """Waits until the spool holds no more than this. False if asked to stop first."""
+    def drain(self, most_bytes: int, stop: threading.Event) -> None:
+        """Waits until the spool holds no more than this, or until asked to stop."""
         while not stop.is_set():
             if self._error:
                 raise self._error
             if self._spool.wait_for_room(most_bytes, TICK_S):
-                return True
-        return False
+                return
 
     def close(self) -> None:
         self._closed = True

@@ -1,10 +1,9 @@
-"""Pings from recordings: finished ones, one that is still being written, or a watched folder."""
+"""Pings from recordings, read on from wherever an earlier run stopped."""
 
 import hashlib
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -17,11 +16,10 @@ from ...schemas.pings import DEFAULT_VESSEL, SIDES, with_vessel
 from ...schemas.settings import Settings
 from ..batch.sources import assign_vessels, index_recording
 from .notices import say
-from .sources import STEP_S, Deliveries, Delivery, Source, delivered, paced
+from .sources import STEP_S, Delivery, Source, delivered, paced
 
 _FRESH_S = 2.0  # a file saved this recently may be unfinished
-_QUIET_S = 10.0  # a file that has stopped growing for this long is read to its end
-_SEARCH_EVERY_S = 1.0
+QUIET_S = 10.0  # a file that has stopped growing for this long is read to its end
 
 
 class _Place(msgspec.Struct):
@@ -29,13 +27,14 @@ class _Place(msgspec.Struct):
     ended_at_bytes: int | None = None
 
 
-class _File:
+class File:
     """A recording, and how far it has been read."""
 
     def __init__(self, path: str, settings: Settings) -> None:
         self.path = path
         self.recording: Recording = open_recording(path, settings)
         self.size_bytes, self.changed_at = self._size(), time.monotonic()
+        self._inode = Path(path).stat().st_ino
         self.vessel: str | None = None
         self.place = _Place()
         self._counted = Counter[str]()
@@ -58,11 +57,16 @@ class _File:
     def age_s(self) -> float:
         return abs(time.time() - max(Path(file).stat().st_mtime for file in self.recording.files))
 
+    def is_quiet(self) -> bool:
+        return time.monotonic() - self.changed_at > QUIET_S
+
     def has_grown(self) -> bool:
         before, self.size_bytes = self.size_bytes, self._size()
-        if self.size_bytes != before:
+        if self.size_bytes < before or Path(self.path).stat().st_ino != self._inode:
+            raise UserError(f"{self.path} was replaced while it was read. Run the command again.")
+        if self.size_bytes > before:
             self.changed_at = time.monotonic()
-        return self.size_bytes != before
+        return self.size_bytes > before
 
     def read_on(self) -> Iterator[Delivery]:
         """The whole records that have not been delivered yet."""
@@ -98,7 +102,7 @@ def recordings(
     """Each recording to its end, oldest first. They are opened now, so a mistake shows at once."""
     paths = find_recordings(inputs)
     boats = _assign_boats(paths, settings) if len(paths) > 1 else {paths[0]: DEFAULT_VESSEL}
-    files = [_File(path, settings) for path in boats]
+    files = [File(path, settings) for path in boats]
     if len(paths) == 1 and not any(segment.fixes for segment in files[0].recording.segments()):
         raise UserError(f"{paths[0]} has no positions. Give the boat's track with --nav FILE.")
     names: dict[str | None, str] = {}
@@ -115,7 +119,10 @@ def recordings(
         while files:
             file = files.pop(0)
             file.resume(places)
-            yield from _to_its_end(file)
+            try:
+                yield from _to_its_end(file)
+            except OSError as error:
+                raise UserError(f"{file.path}: {error.strerror}. Was it moved?") from error
 
     return lambda places: paced(read(places), speed)
 
@@ -133,7 +140,7 @@ def _assign_boats(paths: list[str], settings: Settings) -> dict[str, str | None]
     return {each.input.path: each.input.vessel for each in assign_vessels(indexed, settings)}
 
 
-def _to_its_end(file: _File) -> Iterator[Delivery]:
+def _to_its_end(file: File) -> Iterator[Delivery]:
     yield from file.read_on()
     growing = False
     while True:
@@ -142,74 +149,13 @@ def _to_its_end(file: _File) -> Iterator[Delivery]:
                 say(f"{file.path} is still being written, and is followed until it stops.")
             growing = True
             yield from file.read_on()
-        elif time.monotonic() - file.changed_at > _QUIET_S or not (
-            growing or file.age_s() < _FRESH_S
-        ):
+        elif file.is_quiet() or not (growing or file.age_s() < _FRESH_S):
             break
         time.sleep(STEP_S)
         yield Delivery(unread=1)
     yield from file.read_end()
-
-
-def followed(inputs: Sequence[str], settings: Settings, vessel: str | None) -> Source:
-    """One boat's files as they grow and appear, without end."""
-    for given in map(Path, inputs):
-        if not given.parent.is_dir():
-            raise UserError(f"{given.parent}: no such folder. Check the path.")
-    return lambda places: _follow(inputs, settings, vessel, places)
-
-
-def _follow(
-    inputs: Sequence[str], settings: Settings, vessel: str | None, places: Mapping[str, bytes]
-) -> Deliveries:
-    files: dict[str, _File] = {}
-    failing_since: dict[str, float] = {}
-    searched_at = -_SEARCH_EVERY_S
-    vessel = vessel or places.get("vessel", b"").decode()
-    while True:
-        new = []
-        if time.monotonic() - searched_at >= _SEARCH_EVERY_S:
-            new = list(_open_new(inputs, settings, files, failing_since))
-            searched_at = time.monotonic()
-        for file in sorted(new, key=lambda file: file.first_us):
-            if not vessel:
-                vessel = file.name
-                yield Delivery(places={"vessel": vessel.encode()})
-            files[file.path], file.vessel = file, vessel
-            file.resume(places)
-        for file in list(files.values()):
-            quiet = time.monotonic() - file.changed_at > _QUIET_S
-            try:
-                if file in new or file.has_grown():
-                    yield from file.read_on()
-                elif quiet:
-                    yield from file.read_end()
-            except (UserError, OSError):  # moved or replaced: it is opened afresh if it is there
-                del files[file.path]
-        time.sleep(STEP_S)
-        yield Delivery()
-
-
-def _open_new(
-    inputs: Sequence[str],
-    settings: Settings,
-    known: Mapping[str, _File],
-    failing_since: dict[str, float],
-) -> Iterator[_File]:
-    """A new file may hold half a header, so one that cannot be read is told of only in time."""
-    paths = []
-    for given in inputs:
-        with suppress(UserError):  # nothing there yet
-            paths += find_recordings([given])
-    for path in paths:
-        if path in known:
-            continue
-        try:
-            yield _File(path, settings)
-        except (UserError, OSError) as error:
-            if time.monotonic() - failing_since.setdefault(path, time.monotonic()) > _QUIET_S:
-                say(f"Still waiting for {error}")
-                failing_since[path] = float("inf")
+    for note in file.recording.notes:
+        say(f"{file.path}: {note}")
 
 
 def _mark(batch: pa.RecordBatch) -> str:

@@ -18,13 +18,14 @@ from ..survey import mapstore
 from ..survey.fuser import Fuser
 from ..survey.outputs import write_contacts, write_outputs
 from ..survey.store import Store, writing
+from .budget import Budget
 from .display import displaying
 from .intake import Intake, disk_full
 from .lane import Lane
 from .notices import say
 from .sources import Source
 from .stopping import stopping
-from .totals import Budget, Totals
+from .totals import Totals
 from .turns import ThreadStore
 
 if TYPE_CHECKING:
@@ -118,6 +119,7 @@ class _Station:
             intake.close()
         if intake.error and intake.open_windows:
             raise intake.error
+        say("Finishing the survey folder.")
         summary = self._settle()
         self._report(running=False)
         if intake.error:

@@ -1,9 +1,6 @@
 """How much the survey and each boat have covered and found, kept current at a bounded cost."""
 
-import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -13,25 +10,9 @@ from ...schemas.evidence import Evidence
 from ...transforms.sonar.plane import Plane
 from ..survey import mapstore
 from ..survey.store import Store
+from .budget import Budget
 
 _MOST_WINDOWS = 2000  # a turn, so that catching up on a long survey never holds up the status
-
-
-class Budget:
-    """Spaces out a job that grows with the survey, so that it takes a fixed share of the time."""
-
-    def __init__(self, share: float, every_s: float = 0.0) -> None:
-        self._share, self._every_s, self._next = share, every_s, 0.0
-
-    @property
-    def allows(self) -> bool:
-        return time.monotonic() >= self._next
-
-    @contextmanager
-    def spending(self) -> Iterator[None]:
-        began = time.monotonic()
-        yield
-        self._next = began + max((time.monotonic() - began) / self._share, self._every_s)
 
 
 class Totals:

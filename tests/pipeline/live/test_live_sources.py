@@ -12,7 +12,8 @@ from support.kafka import free_port
 from support.station import pieces, search
 from swathmap.pipeline.live import files, sources
 from swathmap.pipeline.live.devices import Navigation, Sonar, omniscan
-from swathmap.pipeline.live.files import followed, recordings
+from swathmap.pipeline.live.files import recordings
+from swathmap.pipeline.live.following import followed
 from swathmap.pipeline.live.sources import Delivery, bundled, replay
 from swathmap.schemas.formats import open_recording, read_pings
 from swathmap.schemas.formats.nmea import sentences
@@ -85,7 +86,7 @@ def test_unnamed_boats_stay_apart_and_one_boats_lines_stay_together(tmp_path):
 
 
 def test_a_file_that_is_still_being_written_is_followed_unasked(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_QUIET_S", 0.5)
+    monkeypatch.setattr(files, "QUIET_S", 0.5)
     whole, path = xtf(tmp_path / "whole.xtf", search()[:300]).read_bytes(), tmp_path / "live.xtf"
     path.write_bytes(whole[:100_000])
     deliveries = recordings([str(path)], Settings(), "a", None)({})
@@ -117,6 +118,15 @@ def test_a_watched_folder_gives_each_ping_once_through_torn_writes_and_a_restart
     )
     assert numbers(found) == column(expected, "number").tolist()
     assert len(vessels(found)) == 1
+
+
+def test_a_followed_file_that_is_begun_again_is_read_from_its_start(tmp_path):
+    path = xtf(tmp_path / "line.xtf", search()[:200])
+    with closing(followed([str(path)], Settings(), "a")({})) as deliveries:
+        until(deliveries, lambda found: len(numbers(found)) == 200)
+        xtf(path, second := search()[500:600])
+        found = until(deliveries, lambda found: len(numbers(found)) >= 100)
+    assert numbers(found) == column(second, "number").tolist()
 
 
 def test_a_ping_takes_the_fix_of_its_own_moment_through_a_stalled_link():
