@@ -9,6 +9,7 @@ from ...models.detector import load_detector
 from ...schemas.errors import UserError
 from ...schemas.formats import find_recordings
 from ...schemas.inputs import Failure
+from ...schemas.maps import Review
 from ...schemas.settings import Settings
 from ...transforms.sonar.windows import BLOCK_US
 from ..progress import watching
@@ -29,16 +30,22 @@ def process_recordings(
     *,
     vessel: str | None = None,
     workers: int | None = None,
+    reviewed: Path | None = None,
     beam_args: Sequence[str] = (),
     meanwhile: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """Adds recordings to a survey, new or old, and returns its summary.
 
     Files that cannot be read are listed under `failed`. If none can be, nothing is written.
-    `meanwhile` runs while they are being indexed.
+    `meanwhile` runs while they are being indexed. Reviews are carried over from the survey
+    `reviewed`, and from any survey that is an input.
     """
     check_writable(out)
     paths = find_recordings([_pings_in(given) for given in inputs])
+    surveys = [Path(given) for given in inputs if (Path(given) / STORE_NAME).is_file()]
+    reviews = [
+        review for folder in filter(None, [*surveys, reviewed]) for review in _reviews(folder)
+    ]
     with ThreadPoolExecutor(4) as beside:
         indexing = beside.map(lambda path: index_recording(path, settings), paths)
         meanwhile()
@@ -60,8 +67,17 @@ def process_recordings(
             _gather(store, fresh, earlier, pool, count, beam_args)
         store.add_inputs([source.input for source in fresh])
         store.put(failed=failures)
-        Fuser(store).settle()
+        fuser, own = Fuser(store), {review.contact_id for review in store.reviews()}
+        for review in reviews:
+            if review.contact_id not in own:
+                store.add_review(review)
+        fuser.settle()
         return write_outputs(store, read_map(store))
+
+
+def _reviews(folder: Path) -> list[Review]:
+    with Store(folder) as store:
+        return store.reviews()
 
 
 def _pings_in(given: str | Path) -> str:

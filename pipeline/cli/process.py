@@ -35,6 +35,9 @@ def process(
         str | None, Option(metavar="HOST:PORT", help="Read the history of --survey's pings.")
     ] = None,
     survey: Annotated[str | None, Option(metavar="NAME", help="The survey on --kafka.")] = None,
+    reviews: Annotated[
+        Path | None, Option(metavar="DIR", help="Carry over the reviews of an earlier survey.")
+    ] = None,
     workers: Annotated[
         int | None, Option(min=1, max=256, metavar="N", help="Processes. Default: all cores.")
     ] = None,
@@ -67,6 +70,8 @@ def process(
         if wants_runner([*paths, out, settings.model], beam_args):
             from ..cluster.batch import process_on_runner
 
+            if reviews:
+                raise UserError("--reviews works on local runs only.")
             summary = process_on_runner(paths, out, settings, beam_args, vessel)
         else:
             from ..batch.run import process_recordings
@@ -82,6 +87,7 @@ def process(
                 settings,
                 vessel=vessel,
                 workers=workers,
+                reviewed=reviews,
                 beam_args=beam_args,
                 meanwhile=prepare,
             )

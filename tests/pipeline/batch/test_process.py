@@ -13,12 +13,14 @@ from support.plates import Line, batch, hold_fixes
 from swathmap.pipeline.batch.plan import plan_splits, read_split
 from swathmap.pipeline.batch.run import process_recordings
 from swathmap.pipeline.batch.sources import assign_vessels, index_recording
+from swathmap.pipeline.survey.mapstore import read_contacts
 from swathmap.pipeline.survey.outputs import OUTPUT_FILES
 from swathmap.pipeline.survey.store import Store, writing
 from swathmap.schemas.errors import UserError
 from swathmap.schemas.formats import open_recording, read_pings
 from swathmap.schemas.formats.archive import write_archive
 from swathmap.schemas.formats.xtf import write_xtf
+from swathmap.schemas.maps import Review
 from swathmap.schemas.settings import Settings
 from swathmap.transforms.sonar.windows import cut_windows
 
@@ -228,3 +230,15 @@ def test_a_survey_with_nothing_searched_says_why(tmp_path):
     assert (summary["searched_m2"], summary["rejected"]) == (0, {"stopped": 400})
     assert len(geopandas.read_parquet(tmp_path / "s/cells.parquet")) == 0
     assert len(geopandas.read_parquet(tmp_path / "s/detections.parquet")) == 0
+
+
+def test_reviews_follow_a_survey_that_is_mapped_again(recording, survey, tmp_path):
+    first = shutil.copytree(survey, tmp_path / "first")
+    with Store(first) as store:
+        best = read_contacts(store)[0]
+        place = {"label": best.label, "latitude": best.latitude, "longitude": best.longitude}
+        store.add_review(Review(contact_id="OLD", status="rejected", remarks="a log", **place))
+    process(tmp_path / "again", recording, reviewed=first)
+    with Store(tmp_path / "again") as store:
+        last = read_contacts(store)[-1]
+    assert (last.id, last.status, last.remarks) == (best.id, "rejected", "a log")
