@@ -43,6 +43,8 @@ def run_feed(
     """
     stop, pings, skipped = threading.Event(), Counter[str](), Counter[str]()
     with stopping(stop), spooling(spool_file) as spool:
+        if spool.places():
+            say(f"Carrying on from where {spool_file} left off.")
         sender = _Sender(spool, kafka, survey, patient=spool_file is not None)
         live = Live(
             console=console,

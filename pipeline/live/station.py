@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from ...models.detector import load_detector
+from ...schemas.errors import UserError
 from ...schemas.settings import Settings
 from ...schemas.topics.status import StationStatus
 from ..survey import mapstore
@@ -22,7 +23,7 @@ from .budget import Budget
 from .display import displaying
 from .intake import Intake, disk_full
 from .lane import Lane
-from .notices import say
+from .notices import Problem, say
 from .sources import Source
 from .stopping import stopping
 from .totals import Totals
@@ -96,7 +97,8 @@ class _Station:
         self._store, self._intake, self._totals = store, intake, Totals(store)
         self._lanes: list[Lane] = []
         self._status = StationStatus(time_us=time.time_ns() // 1000, running=True, boats=[])
-        self._settled = self._listed = mapstore.version(store)
+        self._settled = self._listed = 0  # versions of the map; a crash may have left either behind
+        self._files = Problem("The folder's files are being written again.")
         self._listing = Budget(0.005, CONTACTS_EVERY_S)
 
     def run(self, beam_args: Sequence[str]) -> dict[str, Any]:
@@ -139,12 +141,20 @@ class _Station:
         """Only the contacts while boats are sending, since the rest costs as the survey grows."""
         version, silent_s = mapstore.version(self._store), self._intake.silent_s
         idle = silent_s > SETTLE_AFTER_S + SETTLE_A_WINDOW_S * self._totals.windows
-        if idle and version != self._settled and not self._intake.open_windows:
-            self._settle()
-        elif version != self._listed and self._listing.allows:
-            with self._listing.spending():
-                write_contacts(self._store.folder, mapstore.read_contacts(self._store))
-            self._listed = version
+        try:
+            if idle and version != self._settled and not self._intake.open_windows:
+                self._settled = version
+                self._settle()
+            elif version != self._listed and self._listing.allows:
+                with self._listing.spending():
+                    write_contacts(self._store.folder, mapstore.read_contacts(self._store))
+                self._listed = version
+            else:
+                return
+        except (OSError, UserError) as error:  # Windows cannot replace a file that is open
+            self._files.report(f"The folder's files are not current, but mapping goes on: {error}")
+        else:
+            self._files.clear()
 
     def _settle(self) -> dict[str, Any]:
         Fuser(self._store).settle()
@@ -155,7 +165,11 @@ class _Station:
     def _report(self, *, running: bool) -> StationStatus:
         intake, totals = self._intake, self._totals
         totals.update(now=not running)
-        problems = [intake.latest.problem, self.publisher and self.publisher.problem.text]
+        problems = [
+            intake.latest.problem,
+            self.publisher and self.publisher.problem.text,
+            self._files.text,
+        ]
         self._status = StationStatus(
             time_us=time.time_ns() // 1000,
             running=running,

@@ -18,6 +18,7 @@ from swathmap.schemas.formats.archive import write_archive
 from swathmap.schemas.pings import with_vessel
 from swathmap.schemas.settings import Settings
 from swathmap.schemas.topics import features, topics_of
+from swathmap.schemas.topics.status import StationStatus
 
 from support.cli import SWATHMAP
 from support.kafka import read_compacted
@@ -77,6 +78,13 @@ def cell_count(folder):
         return 0
     with Store(folder) as store:
         return read_map(store).cells.num_rows
+
+
+def status_of(folder):
+    if not (folder / "survey.db").exists():
+        return None
+    with Store(folder) as store:
+        return store.get("status", StationStatus, None)
 
 
 def summary_of(folder):

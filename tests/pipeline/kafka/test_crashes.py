@@ -13,21 +13,21 @@ from contextlib import ExitStack
 import pytest
 from support.cli import swathmap
 from support.kafka import Broker, read_topic, require_java
-from support.station import assert_same_map, eventually, map_in, map_on, running, search, summary_of
-from swathmap.pipeline.survey.store import Store
+from support.station import (
+    assert_same_map,
+    eventually,
+    map_in,
+    map_on,
+    running,
+    search,
+    status_of,
+    summary_of,
+)
 from swathmap.schemas.formats.archive import write_archive
 from swathmap.schemas.formats.xtf import write_xtf
 from swathmap.schemas.topics.pings import decode_pings
-from swathmap.schemas.topics.status import StationStatus
 
 KILLS, OUTAGE_S = (20, 120) if os.environ.get("SWATHMAP_LONG") else (4, 2)
-
-
-def status(folder):
-    if (folder / "survey.db").exists():
-        with Store(folder) as store:
-            return store.get("status", StationStatus, None)
-    return None
 
 
 @pytest.mark.timeout(1800)
@@ -66,22 +66,22 @@ def test_nothing_is_lost(tmp_path):
 
         def start_station():
             began_us, process = time.time_ns() // 1000, start(stream)
-            eventually(lambda: (now := status(out)) and now.time_us > began_us)
+            eventually(lambda: (now := status_of(out)) and now.time_us > began_us)
             return process
 
         boat, other = start(follow), start(("feed", bravo, *options, "--speed", speed))
         for kill in range(KILLS):
             station = start_station()
             if kill == KILLS // 2:
-                eventually(lambda: status(out).windows or record(0.5))
+                eventually(lambda: status_of(out).windows or record(0.5))
                 broker.stop(kill=True)
                 record(OUTAGE_S)
-                eventually(lambda: status(out).problems)
+                eventually(lambda: status_of(out).problems)
                 boat.kill()  # with pings in its spool
                 boat.wait()
                 boat = start(follow)
                 broker.start()
-                eventually(lambda: not status(out).problems)
+                eventually(lambda: not status_of(out).problems)
             if kill == KILLS // 4 > 1:
                 broker.stop()
                 broker.start()

@@ -20,6 +20,7 @@ from support.station import (
     processed,
     running,
     search,
+    status_of,
     summary_of,
 )
 from swathmap.pipeline.batch.run import process_recordings
@@ -107,6 +108,19 @@ def test_a_window_that_breaks_the_graph_is_counted_and_the_survey_goes_on(tmp_pa
     summary = run_station(replay([search()[:600]]), tmp_path, SETTINGS)
     assert summary["skipped"][FAILED] == sum(broken) > 0
     assert summary["pings"] == 600 - sum(broken)
+
+
+def test_a_file_that_cannot_be_replaced_does_not_stop_the_survey(tmp_path):
+    def source(_):
+        (blocked := tmp_path / "contacts.geojson").mkdir()
+        yield Delivery([search()[:300]])
+        while not ((now := status_of(tmp_path)) and now.problems):
+            time.sleep(0.2)
+            yield Delivery()
+        blocked.rmdir()
+        yield Delivery([search()[300:600]])
+
+    assert run_station(source, tmp_path, SETTINGS)["pings"] == 600
 
 
 def test_ctrl_c_leaves_a_whole_folder_and_the_next_run_carries_on(tmp_path, recording):
