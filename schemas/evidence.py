@@ -31,6 +31,9 @@ class Swath(msgspec.Struct, frozen=True):
     image: bytes  # grey JPEG; rows run evenly from the first knot to the last
     hidden: list[tuple[int, float, float]] = []  # deep shadows: interval, and ground range from, to
 
+    # Rocks and the like, for aligning passes: how far down the image (0 to 1), range, strength.
+    highlights: list[tuple[float, float, float]] = []
+
 
 class Stretch(msgspec.Struct, frozen=True):
     """The part of a straight run that lies in one window.

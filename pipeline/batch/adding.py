@@ -1,20 +1,54 @@
-"""Adding recordings to a survey that already holds some."""
+"""What a run takes from earlier surveys: their pings, their reviews, and what is already done."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ...schemas.errors import UserError
 from ...schemas.inputs import Input
+from ...schemas.maps import Review
 from ...schemas.settings import Settings
 from ...transforms.sonar.windows import BLOCK_US, WINDOW_BLOCKS
-from ..survey.store import Store
+from ..survey.store import STORE_NAME, Store
 from .sources import Source, hash_files, index_recording
 
 ARCHIVE_FOLDER = "pings"
 _REACH_US = WINDOW_BLOCKS * BLOCK_US
+
+
+def is_survey(folder: Path) -> bool:
+    return (folder / STORE_NAME).is_file()
+
+
+@contextmanager
+def pings_in(inputs: Iterable[str | Path]) -> Iterator[list[str]]:
+    """The inputs, with each survey folder replaced by its pings, those not yet archived too."""
+    with ExitStack() as stack:
+        places = []
+        for given in map(Path, inputs):
+            found = [given]
+            if is_survey(given):
+                from ..live.journal import copy_unarchived
+
+                rest = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="swathmap-")))
+                copy_unarchived(given, rest)
+                found = [p for p in (given / ARCHIVE_FOLDER, rest) if any(p.rglob("*.parquet"))]
+            if not found:
+                raise UserError(f"{given} is a survey with no archive. Give its recordings.")
+            places += map(str, found)
+        yield places
+
+
+def reviews_in(folders: Iterable[Path]) -> list[Review]:
+    reviews = []
+    for folder in folders:
+        with Store(folder) as store:
+            reviews += store.reviews()
+    return reviews
 
 
 def reading_digest(settings: Settings) -> str:

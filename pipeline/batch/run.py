@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from ...models.detector import load_detector
+from ...schemas.cards import ModelCard
 from ...schemas.errors import UserError
 from ...schemas.formats import find_recordings
 from ...schemas.inputs import Failure
-from ...schemas.maps import Review
 from ...schemas.settings import Settings
 from ...transforms.sonar.windows import BLOCK_US
 from ..progress import watching
 from ..survey.fuser import Fuser
 from ..survey.mapstore import read_map
 from ..survey.outputs import write_outputs
-from ..survey.store import STORE_NAME, Store, check_writable, writing
-from .adding import ARCHIVE_FOLDER, neighbours, reading_digest, unprocessed
+from ..survey.store import Store, check_writable, writing
+from .adding import is_survey, neighbours, pings_in, reading_digest, reviews_in, unprocessed
 from .plan import SPLIT_WINDOWS, plan_splits
 from .sources import Source, assign_vessels, index_recording
 from .workers import started_workers, worker_count
@@ -41,11 +41,29 @@ def process_recordings(
     `reviewed`, and from any survey that is an input.
     """
     check_writable(out)
-    paths = find_recordings([_pings_in(given) for given in inputs])
-    surveys = [Path(given) for given in inputs if (Path(given) / STORE_NAME).is_file()]
-    reviews = [
-        review for folder in filter(None, [*surveys, reviewed]) for review in _reviews(folder)
-    ]
+    reviews = reviews_in([*filter(is_survey, map(Path, inputs)), *filter(None, [reviewed])])
+    with pings_in(inputs) as places:
+        sources, failures, card = _index(find_recordings(places), settings, meanwhile)
+        from . import graph  # noqa: F401  Beam is imported once, before the workers fork
+
+        count = workers or worker_count(sum(source.input.pings for source in sources))
+        with started_workers(count - 1) as pool, writing(out, settings, card) as store:
+            fresh = unprocessed(sources, store.inputs(), reading_digest(settings))
+            earlier = list(neighbours(store, fresh))
+            fresh = assign_vessels(fresh, settings, vessel=vessel, earlier=earlier)
+            if fresh:
+                _gather(store, fresh, earlier, pool, count, beam_args)
+            store.add_inputs([source.input for source in fresh])
+            store.put(failed=failures)
+            for review in [*reviews, *store.reviews()]:  # the survey's own come last, and stand
+                store.add_review(review)
+            Fuser(store).settle()
+            return write_outputs(store, read_map(store))
+
+
+def _index(
+    paths: list[str], settings: Settings, meanwhile: Callable[[], None]
+) -> tuple[list[Source], list[Failure], ModelCard]:
     with ThreadPoolExecutor(4) as beside:
         indexing = beside.map(lambda path: index_recording(path, settings), paths)
         meanwhile()
@@ -55,39 +73,7 @@ def process_recordings(
     failures = [found for found in indexed if isinstance(found, Failure)]
     if not sources:
         raise UserError("\n".join(failure.message for failure in failures))
-
-    from . import graph  # noqa: F401  Beam is imported once, before the workers fork
-
-    count = workers or worker_count(sum(source.input.pings for source in sources))
-    with started_workers(count - 1) as pool, writing(out, settings, card) as store:
-        fresh = unprocessed(sources, store.inputs(), reading_digest(settings))
-        earlier = list(neighbours(store, fresh))
-        fresh = assign_vessels(fresh, settings, vessel=vessel, earlier=earlier)
-        if fresh:
-            _gather(store, fresh, earlier, pool, count, beam_args)
-        store.add_inputs([source.input for source in fresh])
-        store.put(failed=failures)
-        fuser, own = Fuser(store), {review.contact_id for review in store.reviews()}
-        for review in reviews:
-            if review.contact_id not in own:
-                store.add_review(review)
-        fuser.settle()
-        return write_outputs(store, read_map(store))
-
-
-def _reviews(folder: Path) -> list[Review]:
-    with Store(folder) as store:
-        return store.reviews()
-
-
-def _pings_in(given: str | Path) -> str:
-    """A survey folder stands for its archive of pings."""
-    folder = Path(given)
-    if not (folder / STORE_NAME).is_file():
-        return str(given)
-    if not (folder / ARCHIVE_FOLDER).is_dir():
-        raise UserError(f"{given} is a survey with no archive of pings. Give its recordings.")
-    return str(folder / ARCHIVE_FOLDER)
+    return sources, failures, card
 
 
 def _gather(

@@ -8,10 +8,12 @@ import numpy as np
 
 from ...schemas.cards import Scale
 from ...schemas.evidence import Swath
+from ..fusion.highlights import find_highlights
 from .coverage import QUIET, dropout_m, lost_pings_m, open_water, seen_ground, widest_gaps
 from .gain import flatten, range_profile
 from .resample import Echogram, echogram, to_ground
 from .straights import Channel, Straight
+from .track import median
 
 WIDE_MARGIN_M = 3.0  # a scale that needs more than this sees the whole window
 MAX_TILE_PIXELS = 40e6
@@ -75,15 +77,17 @@ def cut_channel(
     near = np.maximum(seen.near_m, picture.source.to_ground_m(cutter.start_m, altitude))
     first, last = np.rint((knots_m[[0, -1]] - picture.start_m) / picture.pixel_m).astype(int)
     strip = picture.image[first : max(last, first + 1)]
+    far = np.where(blind, near, np.maximum(seen.far_m, near))
     swath = Swath(
         side=channel.side,
         frequency_khz=round(channel.frequency_khz, 1),
         near_m=near.round(2).tolist(),
-        far_m=np.where(blind, near, np.maximum(seen.far_m, near)).round(2).tolist(),
+        far_m=far.round(2).tolist(),
         resolution_m=cutter.resolution(gaps).round(3).tolist(),
         pixel_m=picture.pixel_m,
         image=cv2.imencode(".jpg", strip, _JPEG)[1].tobytes(),
         hidden=seen.hidden,
+        highlights=find_highlights(strip, picture.pixel_m, float(near.max()), median(far)),
     )
     tiles = [
         Tile(c.image, s, c.start_m, straight, channel, knots_m, swath) for s, c in cuts.items()
