@@ -17,10 +17,12 @@ def search_area(store: Store) -> shapely.MultiPolygon | None:
     return shapely.from_wkb(store.get("area", bytes, b"")) if store.settings.search_area else None
 
 
-def plan(store: Store) -> Plan:
-    """Without a search area, the gaps are those among the passes."""
+def plan(store: Store, area: shapely.MultiPolygon | None = None) -> Plan:
+    """For an area, or else the survey's own, or else the ground among the passes."""
     cells = cell_array(mapstore.read_cells(store))
-    return plan_search(search_area(store), cells, mapstore.read_passes(store), _reach(store))
+    return plan_search(
+        area or search_area(store), cells, mapstore.read_passes(store), _reach(store)
+    )
 
 
 def _reach(store: Store) -> Reach:

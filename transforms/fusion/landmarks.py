@@ -2,6 +2,7 @@
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from ...schemas.settings import Settings
 from . import earth
@@ -49,6 +50,10 @@ class Outline(msgspec.Struct, frozen=True):
     def landmarks(self) -> np.ndarray:
         return np.frombuffer(self.marks, MARK)
 
+    def without_highlights(self) -> "Outline":
+        marks = self.landmarks
+        return replace(self, marks=marks[marks["label"] != HIGHLIGHT].tobytes())
+
 
 def outline(run: Run, settings: Settings, labels: Labels) -> Outline:
     first, last = run.legs[0], run.legs[-1]
@@ -95,7 +100,7 @@ def _highlighted(run: Run, pieces: list[Piece]) -> np.ndarray:
     for leg, piece in zip(run.legs, pieces, strict=True):
         track, steps = piece.track, len(piece.track.time_us) - 1
         for swath in leg.stretch.swaths:
-            for down, range_m, strength in getattr(swath, "highlights", ()):
+            for down, range_m, strength in swath.highlights:
                 k = min(int(down * steps), steps - 1)
                 ends = (*track.latitude[k : k + 2], *track.longitude[k : k + 2])
                 bearing_deg = beam_deg(track.heading_deg[k], swath.side)

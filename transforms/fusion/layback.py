@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .landmarks import Outline
-from .matching import log_nearness, match
+from .matching import Matches, log_nearness, match
 from .passes import MAX_FOUND_LAYBACK_M
 
 _LEAST_M = 2.5  # anything shorter cannot be told from GPS error, and is mended with it
 _TRIED_M = np.concatenate([[0], np.arange(_LEAST_M, MAX_FOUND_LAYBACK_M, 0.25)])
 _TOWED = 0.35  # the share of surveys with an unrecorded layback, before any evidence
 _USUAL_M = 25.0
-_MOST_PAIRS = 60
+_MOST_PAIRS = 12
+_MOST_GUESSES = 30
 
 
 class Layback(NamedTuple):
@@ -29,17 +30,14 @@ def find_layback(pairs: Sequence[tuple[Outline, Outline]], gps_error_m: float) -
     log_odds, passes, used = np.zeros(len(_TRIED_M)), set(), 0
     blur_m = 1.0
     for a, b in across[:_MOST_PAIRS]:
-        found = match(a, b, (0.0, 0.0), 6 * gps_error_m, MAX_FOUND_LAYBACK_M)
-        if found is None:
+        # On a bare bed highlights may be noise, whose disagreement says nothing against a target.
+        views = [(a, b), (a.without_highlights(), b.without_highlights())]
+        found = [match(*view, (0.0, 0.0), 6 * gps_error_m, MAX_FOUND_LAYBACK_M) for view in views]
+        if not any(found):
             continue
-        rows = np.argsort(-found.log_odds, kind="stable")[:40]
-        left = found.step[rows, None] - _TRIED_M * found.tow[rows, None]
-        each = log_nearness(left, found.variance_m2[rows, None], gps_error_m)
-        each += found.log_odds[rows, None]
-        top = max(each.max(), found.log_null)
-        total = np.exp(each - top).sum(axis=0) + np.exp(found.log_null - top)
-        log_odds += np.log(total + 1e-300) + top
-        blur_m = max(blur_m, float(np.sqrt(found.variance_m2[rows[0]])))
+        log_odds += np.logaddexp.reduce([_log_odds(m, gps_error_m) for m in found if m])
+        for matches in filter(None, found):
+            blur_m = max(blur_m, float(np.sqrt(matches.variance_m2[matches.log_odds.argmax()])))
         passes |= {a.id, b.id}
         used += 1
     if not used:
@@ -55,6 +53,16 @@ def find_layback(pairs: Sequence[tuple[Outline, Outline]], gps_error_m: float) -
     mass = float(belief[near].sum())
     mean_m = float((belief * _TRIED_M)[near].sum()) / max(mass, 1e-300)
     return Layback(round(mean_m, 1), mass, float(belief[0]))
+
+
+def _log_odds(found: Matches, gps_error_m: float) -> np.ndarray:
+    """For each layback tried, against the passes being unrelated."""
+    rows = np.argsort(-found.log_odds, kind="stable")[:_MOST_GUESSES]
+    left = found.step[rows, None] - _TRIED_M * found.tow[rows, None]
+    each = log_nearness(left, found.variance_m2[rows, None], gps_error_m)
+    each += found.log_odds[rows, None]
+    top = max(each.max(), found.log_null)
+    return np.log(np.exp(each - top).sum(axis=0) + np.exp(found.log_null - top) + 1e-300) + top
 
 
 def _differ(a: Outline, b: Outline) -> bool:

@@ -11,6 +11,7 @@ from .landmarks import HIGHLIGHT, Outline
 _MOST_MARKS = 60  # of one pass, in one comparison
 _MOST_PAIRS = 400
 _PATCH_M = 10.0
+_NOTHING_SHARED = 0.2  # the chance that all is fish and noise, so that misses need no excuse
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ def match(
 ) -> Matches | None:
     """Guesses within `reach_m`, under the given laybacks or up to `most_layback_m` more."""
     (ours, our_loss), (theirs, their_loss) = _chosen(a, b), _chosen(b, a)
+    log_unmatched = np.log(1 - _NOTHING_SHARED) - (our_loss + their_loss) / 2
     here = earth.moved(ours["point"], -laybacks_m[0] * ours["tow"])
     there = earth.moved(theirs["point"], -laybacks_m[1] * theirs["tow"])
     step = earth.steps(here[:, None], there[None])
@@ -65,10 +67,10 @@ def match(
     # Each set of agreeing guesses is met once through each of its members.
     members = 1 + np.bincount(m[once], -np.expm1(-support), len(i))
     log_odds = np.log(gain / members) + np.bincount(m[once], support, len(i))
+    log_odds += log_unmatched
     agree = np.eye(len(i), dtype=bool)
     agree[m, n] = misfit < 6
-    # One time in five, passes share nothing, and then unmatched landmarks need no excuse.
-    log_null = float(np.logaddexp(0, np.log(0.25) + (our_loss + their_loss) / 2))
+    log_null = float(np.logaddexp(log_unmatched, np.log(_NOTHING_SHARED)))
     return Matches(
         step, tow, theirs["beam"][j] - ours["beam"][i], variance, log_odds, agree, log_null
     )

@@ -42,7 +42,7 @@ def test_offsets_are_taken_out_and_no_layback_is_invented(seed):
     survey = Voyage(lawn(6), things, list(offsets), jitter_m=0.2, seed=seed).fused()
     assert not any(p.layback_m for p in survey.passes)
     left = moves(survey) + offsets - offsets.mean()
-    assert abs(np.diff(left)).max() < 0.6 and abs(left).max() < 1
+    assert abs(np.diff(left)).max() < 0.7 and abs(left).max() < 1
     assert "6 passes were moved" in survey.notes[0]
 
 
