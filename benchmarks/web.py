@@ -7,6 +7,7 @@ from evidence made without pings. It is built once, and kept.
 """
 
 import argparse
+import hashlib
 import math
 import re
 import shutil
@@ -51,11 +52,16 @@ _EXPORTS = (
 
 
 def survey(cells: int) -> Path:
-    folder = CACHE / f"web-{cells}"
+    sources = sorted(
+        [*ROOT.glob("transforms/fusion/*.py"), *ROOT.glob("pipeline/survey/*store*.py")]
+    )
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+    folder = CACHE / f"web-{cells}@{version}"
     if (folder / "summary.json").exists():
         return folder
     tell(f"Building a survey of {cells:,} cells")
-    shutil.rmtree(folder, ignore_errors=True)
+    for stale in CACHE.glob(f"web-{cells}@*"):
+        shutil.rmtree(stale)
     side_m, rng = math.sqrt(1.1 * cells * _CELL_M2), np.random.default_rng(0)
     things = rocks(rng, int(side_m**2 / 3000), (0, side_m), (0, side_m))
     trip = Voyage(lawn(math.ceil(side_m / _SPACING_M), side_m, _SPACING_M), things, far_m=_RANGE_M)

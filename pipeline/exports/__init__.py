@@ -44,12 +44,12 @@ def export(
     area: str | None = None,
 ) -> str:
     """Writes `to` whole or not at all, in the format of its extension. Returns the layer."""
-    from .survey import open_survey, refuse_own_files
+    from .survey import given_area, open_survey, refuse_own_files
 
     folder, to = Path(folder), Path(to)
     layer = choose_layer(to, layer)
-    with open_survey(folder, units, area) as survey:
-        refuse_own_files(survey, to)
+    with open_survey(folder, units, given_area(area)) as survey:
+        refuse_own_files(survey, to, area)
         write(survey, layer, to)
     return layer
 

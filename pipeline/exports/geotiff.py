@@ -17,7 +17,8 @@ from .survey import Survey
 
 NOT_SEARCHED = 255
 _POD_COLOURS = (235, 245, 242), (31, 130, 133)
-_PIXELS_A_CELL = 5  # along a side
+_PIXELS = 5e6  # are shared among the cells, within these bounds along the side of each
+_PIXELS_A_CELL = (2.5, 5)
 _MAX_FRAME_PIXELS = 4e9
 
 
@@ -48,7 +49,8 @@ def _write_cells(survey: Survey, layer: str, path: Path) -> bool:
     x, y = project.transform(*earth.to_degrees(earth.centres(ids))[::-1])
     side_m = earth.cell_side_m(resolution)
     bounds = (x.min() - side_m, y.min() - side_m, x.max() + side_m, y.max() + side_m)
-    grid = grid_over(bounds, round(side_m / _PIXELS_A_CELL, 2))
+    pixel_m = side_m / float(np.clip((_PIXELS / len(ids)) ** 0.5, *_PIXELS_A_CELL))
+    grid = grid_over(bounds, round(pixel_m, 2))
     if not grid.width * grid.height < _MAX_FRAME_PIXELS:
         raise UserError(
             f"{survey.name} spreads too far for one {layer} picture. "

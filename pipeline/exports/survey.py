@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
-from msgspec.structs import replace
 
 from ...schemas.errors import UserError
 from ...schemas.maps import Contact, Line, Pass, PlacedDetection
-from ...schemas.settings import Settings
 from ..survey import mapstore
 from ..survey.outputs import OUTPUT_FILES
 from ..survey.store import STORE_NAME, Store
@@ -47,6 +45,7 @@ class Survey:
     contacts: list[Contact]
     units: Units = "m"
     opened: Store | None = None  # a map built from topics has none, and only its contacts
+    area: "shapely.MultiPolygon | None" = None  # in place of the survey's own search area
 
     @property
     def store(self) -> Store:
@@ -71,7 +70,7 @@ class Survey:
     def plan(self) -> "Plan":
         from ..survey.mapstore_plan import plan
 
-        return plan(self.store)
+        return plan(self.store, self.area)
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -110,35 +109,32 @@ def name_second_look(contact: Contact, line: Line) -> NamedLine:
     return NamedLine(f"S{contact.rank}", f"Second look at {waypoint_name(contact)}", line)
 
 
-def open_store(folder: Path, area: str | None = None) -> Store:
-    """`area` stands in for the survey's own search area, without being stored."""
-    store = Store(folder)
-    if area:
-        store.settings = replace(store.settings, search_area=area)
-    return store
-
-
 @contextmanager
-def open_survey(folder: Path, units: Units = "m", area: str | None = None) -> Iterator[Survey]:
-    with open_store(folder, area) as store:
+def open_survey(
+    folder: Path, units: Units = "m", area: "shapely.MultiPolygon | None" = None
+) -> Iterator[Survey]:
+    with Store(folder) as store:
         store.db.execute("BEGIN")  # a station may go on writing; this sees none of it
-        yield Survey(folder.resolve().name, mapstore.read_contacts(store), units, store)
+        yield Survey(folder.resolve().name, mapstore.read_contacts(store), units, store, area)
 
 
-def refuse_own_files(survey: Survey, to: Path) -> None:
+def given_area(path: str | None) -> "shapely.MultiPolygon | None":
+    if path is None:
+        return None
+    from ...schemas.areas import read_area
+
+    return read_area(path)
+
+
+def refuse_own_files(survey: Survey, to: Path, area: str | None) -> None:
     """An export may replace an earlier export, but nothing that a survey holds or was made from."""
     target = to.resolve()
     own = (target.parent / STORE_NAME).exists() and target.name.lower() in OUTPUT_FILES
     archived = any(p.name == "pings" and (p.parent / STORE_NAME).exists() for p in target.parents)
     if own or archived:
         raise UserError(f"{to} belongs to a survey folder, and is left as it is. Use another --to.")
-    used, stored = survey.store.settings, survey.store.get("settings", Settings, Settings())
-    sources = [
-        used.search_area,
-        stored.search_area,
-        stored.nav,
-        *(i.path for i in survey.store.inputs()),
-    ]
+    settings = survey.store.settings
+    sources = [area, settings.search_area, settings.nav, *(i.path for i in survey.store.inputs())]
     if to.exists() and any(Path(s).exists() and to.samefile(s) for s in sources if s):
         raise UserError(
             f"{to} is one of the survey's inputs, and is left as it is. Use another --to."

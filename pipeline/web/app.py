@@ -10,7 +10,7 @@ import msgspec
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
@@ -77,7 +77,7 @@ def _route(path: str, answer: Callable[..., Any], state: MapState, method: str) 
             else:
                 given = {**request.query_params, **request.path_params}
                 query = msgspec.convert(given, query_type, strict=False)
-        except ValueError as error:
+        except (ValueError, ClientDisconnect) as error:
             return PlainTextResponse(str(error), 400)
         try:
             result = await run_in_threadpool(answer, state, query)

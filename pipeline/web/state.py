@@ -9,14 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import shapely
-
 from ...schemas.errors import UserError
 from ...schemas.evidence import Track
 from ...schemas.maps import MapUpdate, Pass, Review
 from ...transforms.fusion.labels import Labels
 from ...transforms.fusion.tracks import join_tracks
-from ..exports.survey import Survey, open_store, open_survey
+from ..exports.survey import Survey, given_area, open_survey
 from ..exports.wording import Units, writable
 from ..survey import mapstore
 from ..survey.mapstore_plan import search_area
@@ -42,16 +40,16 @@ class _Kept:
 
 class MapState:
     def __init__(self, source: Source, area: str | None = None) -> None:
-        self.source, self._area = source, area
+        self.source, self._area = source, given_area(area)
         self._kept: dict[str, _Kept] = {}
         self._reviewing = threading.Lock()
         self._run = secrets.token_hex(3)
         self.labels: list[str] = []  # the target first
-        self.search_area: shapely.MultiPolygon | None = None
-        if source.folder or area:
+        self.search_area = self._area
+        if source.folder:
             with self.store() as store:
                 self.labels = Labels(store.settings, store.card).names
-                self.search_area = search_area(store)
+                self.search_area = self._area or search_area(store)
 
     @property
     def version(self) -> str:
@@ -62,7 +60,7 @@ class MapState:
         """A connection for one request."""
         if self.source.folder is None:
             raise UserError("That needs the survey folder, and this map comes from topics alone.")
-        return open_store(self.source.folder, self._area)
+        return Store(self.source.folder)
 
     def snapshot(self, passes: int = 0) -> Snapshot:
         """The present map, or the map after the first few passes."""

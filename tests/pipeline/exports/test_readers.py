@@ -148,6 +148,9 @@ def test_a_geopackage_holds_every_layer_and_follows_the_standard(folder):
         assert db.execute("PRAGMA application_id").fetchone() == struct.unpack(">i", b"GPKG")
         layers = [name for (name,) in db.execute("SELECT table_name FROM gpkg_contents")]
         assert set(layers) == {"contacts", "cells", "detections", "tracks", "gaps", "lines"}
+        assert db.execute("SELECT count(*) FROM cells").fetchone() == (
+            len(read_frame(folder, "cells")),
+        )
         rows = db.execute("SELECT rank, label, passes_detected FROM contacts").fetchall()
     assert rows[0] == (1, "body", 4)
 

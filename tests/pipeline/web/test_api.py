@@ -163,3 +163,23 @@ def test_a_base_map_comes_from_a_file_or_is_allowed_by_name(folder, tmp_path):
     with serving(folder, 0, basemap="https://{s}.tiles.example/{z}/{x}/{y}.png") as url:
         policy = httpx.get(url, trust_env=False).headers["content-security-policy"]
     assert policy.endswith("img-src 'self' data: https://*.tiles.example")
+
+
+def test_gaps_are_those_of_an_area_given_to_the_server(folder, tmp_path):
+    latitudes, longitudes = voyage().degrees([40, 90, 90 + 40j, 40 + 40j, 40])
+    ring = list(zip(longitudes, latitudes, strict=True))
+    area = tmp_path / "area.geojson"
+    area.write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    with serving(folder, 0, area=str(area)) as url:
+        survey, plan = (
+            httpx.get(f"{url}api/{name}", trust_env=False, timeout=120).json()
+            for name in ("survey", "plan")
+        )
+    assert len(survey["area"][0][0]) == len(ring)
+    assert plan["gaps_m2"] == pytest.approx(50 * 40, rel=0.05)
+    assert all(
+        39 < voyage().place_at(*end).real < 91
+        for line in plan["lines"]
+        for end in line["positions"]
+    )
+    assert plan["lines"]
