@@ -32,7 +32,7 @@ START_S = 1_800_000_000 - 3  # where a window begins
 class Thing:
     place: complex
     confidence: float = 0.9
-    label: str = "body"
+    label: str | None = "body"  # None is a highlight that the detector ignores
     size_m: tuple[float, float] = (1.6, 0.6)  # along and across the track
     passes: tuple[int, ...] | None = None  # the lines that detect it; None for all in range
 
@@ -100,11 +100,11 @@ class Voyage:
         seen = self._detections(fish, fixes, ahead, line, times)
         found = []
         for first in range(0, len(boat) - 1, 6):
-            stretches = []
+            stretches, boxes = [], seen.get(first // 6, [])
             for k in sorted(set(line[first : first + 7].tolist()) - {-1}):
                 knots = first + np.flatnonzero(line[first : first + 7] == k)
                 if len(knots) > 1:
-                    stretches.append(self._stretch(track(knots[0], knots[-1] + 1)))
+                    stretches.append(self._stretch(track(knots[0], knots[-1] + 1), boxes))
             found.append(
                 Evidence(
                     vessel=self.vessel,
@@ -116,7 +116,7 @@ class Voyage:
                     notes={},
                     path=track(first, first + 6),
                     stretches=stretches,
-                    detections=seen.get(first // 6, []),
+                    detections=[box for box in boxes if box.label],
                 )
             )
         return found
@@ -140,11 +140,19 @@ class Voyage:
             lines += [k] * count
         return np.array(places, complex), np.array(lines)
 
-    def _stretch(self, track):
+    def _stretch(self, track, boxes):
         count = len(track.time_us) - 1
         ranges = ([self.near_m] * count, [self.far_m] * count, [self.resolution_m] * count)
+        lit = {
+            side: [
+                ((box.time_us - track.time_us[0]) / 1e6 / count, box.ground_range_m, 7.0)
+                for box in boxes
+                if not box.label and box.side == side
+            ]
+            for side in ("port", "starboard")
+        }
         swaths = [
-            Swath(side, khz, *ranges, 0.1, b"")
+            Swath(side, khz, *ranges, 0.1, b"", highlights=lit[side])
             for khz in self.frequencies
             for side in ("port", "starboard")
         ]
@@ -225,9 +233,13 @@ def lawn(count, length_m=100.0, spacing_m=12.0):
     return [line[::-1] if k % 2 else line for k, line in enumerate(ends)]
 
 
-def rocks(rng, count, north_m, east_m, confidence=(0.2, 0.8)):
+def rocks(rng, count, north_m, east_m, confidence=(0.2, 0.8), label="body"):
     """Things scattered over the given spans."""
     return [
-        Thing(complex(rng.uniform(*north_m), rng.uniform(*east_m)), float(rng.uniform(*confidence)))
+        Thing(
+            complex(rng.uniform(*north_m), rng.uniform(*east_m)),
+            float(rng.uniform(*confidence)),
+            label,
+        )
         for _ in range(count)
     ]

@@ -14,7 +14,7 @@ from .placing import Shift
 
 OUTING_GAP_US = 2 * 3600 * 1_000_000  # after a longer break, the cable may be another length
 _PARTNERS = 6
-_APPLY_LAYBACK = 0.75
+_APPLY_LAYBACK = 2 / 3
 _SUSPECT_LAYBACK = 0.4
 _APPLY_OFFSET = 0.9
 _NEGLIGIBLE_M = 0.5  # an echo's centre moves as much as this with the direction of the look

@@ -14,18 +14,18 @@ from . import earth
 from .grouping import Group, group_sightings
 from .labels import Labels
 from .passes import digest
-from .placing import Sighting, beam_deg
-from .pod import pooled
+from .placing import Sighting
 from .reviews import apply_reviews
+from .scoring import score
 from .seams import LARGE_M, size_m
-from .views import Ground, looks_at
+from .views import Ground, echoes_at, looks_at
 
 HALO_M = 250.0  # a region's contacts are settled by what lies within this of it
 STATUS_ORDER = {"confirmed": 0, "unreviewed": 1, "rejected": 2}
 
-# Scores are sums of log odds.
-_HIT = 1.5  # for a detection just at its threshold
-_MISS_TRUST = 0.9  # the share of POD that a miss is held to
+# In log odds, as scores are.
+_ALL_WEAK = -1.5  # so that faint rocks do not bury a clear detection that one pass made
+_FAINT = -1.0  # the least score of such a contact
 _OTHER_LABEL = -1.5
 _ON_WRECK = -2.0
 _KEPT_ON_WRECK = 2  # a body may lie by a wreck, so the best small contacts there are kept
@@ -43,12 +43,10 @@ def find_contacts(
     points = np.reshape([group.point for group in groups], (-1, 3))
     views = looks_at(points, [labels.get(name) for name in names], ground)
     degrees = zip(*(d.round(8).tolist() for d in earth.to_degrees(points)), strict=True)
-    found = [
-        _contact(group, name, place, seen, settings, labels)
-        for group, name, place, seen in zip(groups, names, degrees, views, strict=True)
-    ]
-    # Faint echoes stand only where most looks agree on them.
-    credible = [c for c, g in zip(found, groups, strict=True) if not g.weak or c.score > 0]
+    facts = zip(groups, names, degrees, views, echoes_at(points, ground), strict=True)
+    found = [_contact(*each, settings, labels) for each in facts]
+    # Weak boxes alone stand only where most looks agree on them.
+    credible = [c for c, g in zip(found, groups, strict=True) if not g.weak or c.score > _FAINT]
     return _fold_wrecks(credible, labels.target.name)
 
 
@@ -88,6 +86,7 @@ def _contact(
     label: str,
     place: tuple[float, float],
     views: list[ContactLook],
+    echoes: set[str],
     settings: Settings,
     labels: Labels,
 ) -> Contact:
@@ -112,7 +111,8 @@ def _contact(
         sightings,
         key=lambda s: (s.detection.label != label, s.detection.cut, -s.detection.confidence),
     )
-    threshold = settings.threshold or labels.get(label).threshold
+    odds = score(looks, echoes, settings.threshold or labels.get(label).threshold)
+    odds += _OTHER_LABEL * (label != labels.target.name) + _ALL_WEAK * group.weak
     return Contact(
         id=base64.b32encode(digest(founder.id, 5).to_bytes(5)).decode(),
         rank=0,
@@ -121,33 +121,12 @@ def _contact(
         longitude=place[1],
         radius_m=round(group.radius_m(settings.gps_error_m), 2),
         confidence=round(sum(look.confidence for look in looks) / len(looks), 4),
-        score=round(_score(looks, threshold) + _OTHER_LABEL * (label != labels.target.name), 3),
+        score=round(odds, 3),
         passes_detected=len(sightings),
         passes_looked=len(looks),
         best=PlacedDetection(best.pass_id, best.detection),
         looks=looks,
     )
-
-
-def _score(looks: list[ContactLook], threshold: float) -> float:
-    """Hits for and misses against, each worth less where its direction is not new."""
-    odds = np.array(
-        [
-            _HIT + 0.7 * (_logit(look.confidence) - _logit(threshold))
-            if look.detection_id
-            else math.log(1 - _MISS_TRUST * look.pod)
-            for look in looks
-        ]
-    )
-    beams = earth.unit([beam_deg(look.heading_deg, look.side) for look in looks])
-    weights = np.maximum(np.concatenate([odds, -odds]), 0)
-    support, doubt = pooled(weights, np.tile(beams, 2), np.array([0, len(looks)])).tolist()
-    return support - doubt
-
-
-def _logit(share: float) -> float:
-    share = min(max(share, 0.01), 0.99)
-    return math.log(share / (1 - share))
 
 
 def _fold_wrecks(contacts: list[Contact], target: str) -> list[Contact]:

@@ -9,13 +9,13 @@ from . import earth
 from .arrays import distinct, near_pairs, unpack
 from .labels import Labels
 from .passes import Run
-from .placing import HEADING_ERROR_DEG, Piece, Shift, beam_deg, place
+from .placing import HEADING_ERROR_DEG, HIGHLIGHT, Piece, Shift, beam_deg, place
 from .seams import LARGE_M, size_m, suppress
 from .strips import STRIP, sample
 
 GROUND_RESOLUTION = 12  # cells about 19 m wide tell which passes overlap
 _ONE_PLACE_M = 1.5
-HIGHLIGHT = 0xFFFF  # in place of a label
+UNLABELLED = 0xFFFF  # the label of a highlight
 
 MARK = np.dtype(
     [
@@ -52,7 +52,7 @@ class Outline(msgspec.Struct, frozen=True):
 
     def without_highlights(self) -> "Outline":
         marks = self.landmarks
-        return replace(self, marks=marks[marks["label"] != HIGHLIGHT].tobytes())
+        return replace(self, marks=marks[marks["label"] != UNLABELLED].tobytes())
 
 
 def outline(run: Run, settings: Settings, labels: Labels) -> Outline:
@@ -65,14 +65,14 @@ def outline(run: Run, settings: Settings, labels: Labels) -> Outline:
     ground = distinct(earth.cells_at(sample(strips, 10.0, 0.1)[1], GROUND_RESOLUTION))
     area_m2 = float((abs(np.diff(strips["knot"])) * (strips["far_m"] - strips["near_m"])).sum())
     area_m2 /= max(len(distinct(strips["khz"])), 1)
-    marks = np.concatenate([_detected(pieces, settings, labels), _highlighted(run, pieces)])
+    marks = np.concatenate([_detected(pieces, settings, labels), _highlighted(pieces)])
     marks = marks[_first_at_each_place(marks["point"])]
     marks = marks[np.argsort(-marks["confidence"], kind="stable")]
     marks["cell"] = earth.cells_at(marks["point"], GROUND_RESOLUTION)
     if any(leg.stretch.layback_m is not None for leg in run.legs):
         marks["tow"] = 0
     area_m2 = max(area_m2, 500.0)
-    for kind in (marks["label"] == HIGHLIGHT, marks["label"] != HIGHLIGHT):
+    for kind in (marks["label"] == UNLABELLED, marks["label"] != UNLABELLED):
         confidence = marks["confidence"][kind]
         peers = np.searchsorted(-confidence, -0.7 * confidence, side="right")
         marks["density"][kind] = (peers - 0.5) / area_m2
@@ -95,28 +95,14 @@ def _detected(pieces: list[Piece], settings: Settings, labels: Labels) -> np.nda
     return marks
 
 
-def _highlighted(run: Run, pieces: list[Piece]) -> np.ndarray:
-    rows = []
-    for leg, piece in zip(run.legs, pieces, strict=True):
-        track, steps = piece.track, len(piece.track.time_us) - 1
-        for swath in leg.stretch.swaths:
-            for down, range_m, strength in swath.highlights:
-                k = min(int(down * steps), steps - 1)
-                ends = (*track.latitude[k : k + 2], *track.longitude[k : k + 2])
-                bearing_deg = beam_deg(track.heading_deg[k], swath.side)
-                rows.append((*ends, down * steps - k, bearing_deg, range_m, strength))
-    rows.sort(key=lambda row: -row[-1])
-    table = np.reshape(rows, (-1, 8))
-    before, after = (earth.to_points(table[:, k], table[:, k + 2]) for k in (0, 1))
-    share, bearings_deg, ranges_m, strengths = table[:, 4:].T
-    marks = np.zeros(len(rows), MARK)
-    marks["beam"] = earth.unit(bearings_deg)
-    abeam = before + (after - before) * share[:, None]
-    marks["point"] = earth.moved(abeam, ranges_m * marks["beam"])
-    marks["tow"] = earth.unit(earth.bearing(earth.steps(before, after)))
-    marks["variance_m2"] = 0.3**2 + np.square(ranges_m * np.radians(HEADING_ERROR_DEG))
-    marks["confidence"] = ((strengths - 2) / 8).clip(0.2, 0.7)
-    marks["label"] = HIGHLIGHT
+def _highlighted(pieces: list[Piece]) -> np.ndarray:
+    found = unpack((piece.highlights for piece in pieces), HIGHLIGHT)
+    found = found[np.argsort(-found["strength"], kind="stable")]
+    marks = np.zeros(len(found), MARK)
+    marks["point"], marks["beam"], marks["tow"] = found["point"], found["beam"], found["course"]
+    marks["variance_m2"] = 0.3**2 + np.square(found["range_m"] * np.radians(HEADING_ERROR_DEG))
+    marks["confidence"] = ((found["strength"] - 2) / 8).clip(0.2, 0.7)
+    marks["label"] = UNLABELLED
     return marks
 
 

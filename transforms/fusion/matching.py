@@ -6,12 +6,12 @@ import numpy as np
 
 from . import earth
 from .arrays import among, starts
-from .landmarks import HIGHLIGHT, Outline
+from .landmarks import UNLABELLED, Outline
 
 _MOST_MARKS = 60  # of one pass, in one comparison
 _MOST_PAIRS = 400
 _PATCH_M = 10.0
-_NOTHING_SHARED = 0.2  # the chance that all is fish and noise, so that misses need no excuse
+_NOTHING_SHARED = 0.1  # the chance that all is fish and noise, so that misses need no excuse
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _density(marks: np.ndarray) -> np.ndarray:
     """In a patch of rocks, chance matches are likelier than the whole pass would suggest."""
     close = earth.distances(marks["point"][:, None], marks["point"]) < _PATCH_M
     close &= marks["confidence"] >= 0.7 * marks["confidence"][:, None]
-    plain = marks["label"] == HIGHLIGHT
+    plain = marks["label"] == UNLABELLED
     peers = (close & (plain == plain[:, None])).sum(axis=1)
     return np.maximum(marks["density"], (peers - 2) / (np.pi * _PATCH_M**2))
 

@@ -20,6 +20,17 @@ HEADING_ERROR_DEG = 1.5
 _MAX_LAG_DEG = 25.0  # a fish that heads further from its boat's course is still in the turn
 _COURSE_M = 3.0  # half of the length of path that gives a course
 
+HIGHLIGHT = np.dtype(
+    [
+        ("pass", "<u8"),
+        ("point", "<f8", 3),
+        ("beam", "<c8"),  # unit steps
+        ("course", "<c8"),
+        ("range_m", "<f4"),
+        ("strength", "<f4"),
+    ]
+)
+
 
 class Shift(msgspec.Struct, frozen=True, array_like=True):
     """What alignment found for a pass."""
@@ -50,6 +61,7 @@ class Piece(msgspec.Struct, frozen=True, array_like=True):
     layback_m: float
     strips: bytes  # of STRIP
     sightings: list[Sighting]
+    highlights: bytes  # of HIGHLIGHT
 
 
 def beam_deg(heading_deg: float, side: str) -> float:
@@ -82,6 +94,7 @@ def place(run: Run, shift: Shift, settings: Settings) -> list[Piece]:
         latitude, longitude = earth.to_degrees(fish)
 
     strips = _strips(run, bounds, time_us, fish, heading, steady)
+    lit = _highlights(run, bounds, fish, heading)
     detections = [detection for leg in run.legs for detection in leg.detections]
     lagging = [False] * len(detections)
     if detections and fish is not antenna:
@@ -98,7 +111,7 @@ def place(run: Run, shift: Shift, settings: Settings) -> list[Piece]:
             )
             for _, (found, lags) in zip(leg.detections, seen, strict=False)
         ]
-        pieces.append(Piece(run.id, run.vessel, track, laybacks[k], strips[k], sightings))
+        pieces.append(Piece(run.id, run.vessel, track, laybacks[k], strips[k], sightings, lit[k]))
     return pieces
 
 
@@ -202,6 +215,30 @@ def _own_m(detection: Detection, swinging_m: float) -> float:
     )
     size_m = max(detection.along_m, detection.across_m)
     return math.hypot(0.3, 0.1 * size_m, detection.ground_range_m * askew, 0.15 * swinging_m)
+
+
+def _highlights(
+    run: Run, bounds: list[int], points: np.ndarray, heading_deg: np.ndarray
+) -> list[bytes]:
+    """Each leg's highlights."""
+    rows, totals = [], [0]
+    for leg, (first, end) in zip(run.legs, pairwise(bounds), strict=True):
+        rows += [
+            (first + min(down, 0.999) * (end - 1 - first), beam_deg(0, swath.side), *more)
+            for swath in leg.stretch.swaths
+            for down, *more in swath.highlights
+        ]
+        totals.append(len(rows))
+    found = np.zeros(len(rows), HIGHLIGHT)
+    if rows:
+        knot, aside_deg, found["range_m"], found["strength"] = np.array(rows).T
+        k = knot.astype(np.intp)
+        found["pass"] = pass_number(run.id)
+        found["beam"] = earth.unit(heading_deg[k] + aside_deg)
+        found["course"] = earth.unit(earth.bearing(earth.steps(points[k], points[k + 1])))
+        abeam = points[k] + (points[k + 1] - points[k]) * (knot - k)[:, None]
+        found["point"] = earth.moved(abeam, found["range_m"] * found["beam"])
+    return [found[a:b].tobytes() for a, b in pairwise(totals)]
 
 
 def _bands(swath: Swath) -> list[tuple[list[float], list[float]]]:

@@ -10,27 +10,41 @@ from ...schemas.maps import ContactLook
 from . import earth
 from .arrays import near_pairs, starts, unpack
 from .passes import pass_name
-from .placing import Piece
+from .placing import HIGHLIGHT, Piece
 from .strips import STRIP, abeam_us, cover
 
+_ECHO_M = 1.2
 _SQUARE_M = 3.0  # the ground around a point that a pass should have seen
 
 
 class Ground(NamedTuple):
     strips: np.ndarray
+    highlights: np.ndarray
     vessels: Mapping[str, str]  # by pass id
 
     @classmethod
     def of(cls, pieces: Sequence[Piece]) -> "Ground":
         strips = unpack((piece.strips for piece in pieces), STRIP)
-        return cls(strips, {piece.pass_id: piece.vessel for piece in pieces})
+        highlights = unpack((piece.highlights for piece in pieces), HIGHLIGHT)
+        return cls(strips, highlights, {piece.pass_id: piece.vessel for piece in pieces})
+
+
+def echoes_at(points: np.ndarray, ground: Ground) -> list[set[str]]:
+    """For each point, the passes that saw something stand there, whatever it looked like."""
+    found: list[set[str]] = [set() for _ in points]
+    lit = ground.highlights
+    if len(points) and len(lit):
+        point, rows = near_pairs(points, lit["point"], np.full(len(lit), _ECHO_M))
+        for k, number in zip(point.tolist(), lit["pass"][rows].tolist(), strict=True):
+            found[k].add(pass_name(number))
+    return found
 
 
 def looks_at(
     points: np.ndarray, labels: Sequence[Label], ground: Ground
 ) -> list[list[ContactLook]]:
     """For each point, in time order, a miss from each pass that saw most of the ground there."""
-    strips, vessels = ground
+    strips, _, vessels = ground
     found: list[list[ContactLook]] = [[] for _ in points]
     if not len(points) or not len(strips):
         return found

@@ -46,6 +46,20 @@ def test_offsets_are_taken_out_and_no_layback_is_invented(seed):
     assert "6 passes were moved" in survey.notes[0]
 
 
+def test_rocks_that_the_detector_ignores_are_landmarks_enough():
+    things = rocks(np.random.default_rng(0), 150, (-50, 50), (-50, 50), label=None)
+    offsets = np.array([2, -1 + 2j, -2j, -1])
+    survey = Voyage(crossed(100), things, list(offsets), layback_m=12).fused()
+    assert not survey.contacts
+    assert survey.passes[0].layback_m == pytest.approx(12, abs=1.5)
+    assert abs(moves(survey).imag + offsets.imag)[:2].max() < 0.3
+
+
+def test_a_detection_and_its_own_highlight_are_one_landmark():
+    things = [Thing(50 + 6j), Thing(50.3 + 6j, label=None)]
+    assert not moves(Voyage(lawn(2), things, [0, 3j], frequencies=(450, 990)).fused()).any()
+
+
 def test_good_navigation_is_left_alone():
     things = rocks(np.random.default_rng(0), 60, (0, 100), (-15, 50))
     survey = Voyage(lawn(4), things, jitter_m=0.2).fused()

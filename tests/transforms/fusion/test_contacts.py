@@ -46,6 +46,17 @@ def test_a_miss_counts_only_where_the_view_was_good():
     assert score(8) < score(2) < score(0) == score(30)
 
 
+def test_a_miss_that_still_saw_something_there_counts_for_less():
+    things = [Thing(0j, 0.7, passes=(0,)), Thing(0j, label=None), Thing(3 + 2j, 0.99, passes=(0,))]
+    voyage = Voyage(crossed(), things)
+    assert [round(voyage.place(c).real) for c in voyage.fused().contacts] == [0, 3]
+
+
+def test_faint_rocks_seen_twice_do_not_bury_a_clear_detection():
+    voyage = Voyage(lawn(2), [Thing(20 + 6j, 0.35), Thing(60 - 8j, 0.9)])
+    assert [c.passes_detected for c in voyage.fused().contacts] == [1, 2]
+
+
 def test_passes_that_disagree_by_metres_give_one_contact_with_an_honest_radius():
     voyage = Voyage(crossed(), [Thing(0j)], [3, 2j, -2 - 2j, 1 - 3j])
     (contact,) = voyage.fused().contacts
