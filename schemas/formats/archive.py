@@ -25,8 +25,6 @@ from .storage import opened
 
 MAX_GROUP_BYTES = 256 << 20
 
-_PLAIN = {"PLAIN", "RLE"}
-
 
 def write_archive(path: str | Path, batches: Iterable[pa.RecordBatch]) -> None:
     """Each row group is one segment. Speckle does not compress, so samples are stored plain."""
@@ -105,9 +103,8 @@ class ArchiveRecording(Recording):
     def _bounded(self, parquet: Any, group: int) -> list[pa.RecordBatch]:
         """A row group in steps, since one stored value may stand for any number of rows."""
         about = parquet.metadata.row_group(group)
-        columns = map(about.column, range(about.num_columns))
-        packed = [c.total_uncompressed_size for c in columns if set(c.encodings) - _PLAIN]
-        step = int(np.clip(MAX_GROUP_BYTES // max([1, *packed]), 1, 1 << 16))
+        # Asking for a column's own size would abort the process if the footer is damaged.
+        step = int(np.clip(MAX_GROUP_BYTES // max(about.total_byte_size, 1), 1, 1 << 16))
         batches, size = [], 0
         if about.total_byte_size <= MAX_GROUP_BYTES:
             for batch in parquet.iter_batches(step, row_groups=[group], use_threads=False):

@@ -101,10 +101,10 @@ class WaterfallRecording(Recording):
         fixes = load_fixes(path, self.settings.crs, self.opener)
         if names := fixes.texts.get("image"):
             mine = np.array([stem.lower() in (n.lower(), split_path(n)[1].lower()) for n in names])
-            if mine.any():
+            if np.isfinite(fixes.columns["latitude"][mine]).any():
                 fixes = fixes.only(mine)
             elif len(set(names)) > 1:
-                raise UserError(f"{path} lists images, but not {self.path}. Check the names.")
+                raise UserError(f"{path} lists images, but no position for {self.path}.")
         return path, fixes
 
     def _halves(self, rows: np.ndarray) -> dict[str, np.ndarray]:

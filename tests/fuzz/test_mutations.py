@@ -11,6 +11,7 @@ FOUND = [
     ("table", b"time,lat,lon\n2026-06-x 09:00:00,1,2\n"),
     ("table", b"date,time,lat,lon\n"),
     ("waterfall", IMAGE + b"lat,lon,range\n53,14,9\n53.001,14,9\n"),
+    ("waterfall", IMAGE + b"image,lat,lon,range\nb,53,14,9\na,351,14,9\n"),
 ]
 
 
@@ -28,3 +29,11 @@ def test_mutated_inputs_give_pings_or_a_message(name, tmp_path):
 @pytest.mark.parametrize(("name", "data"), FOUND)
 def test_what_fuzzing_found(name, data):
     survive(name, data)
+
+
+def test_a_damaged_parquet_footer_does_not_abort_the_process(tmp_path):
+    """Any of these bytes can make Arrow throw where Python cannot catch it."""
+    (data,) = seeds("parquet", tmp_path)
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    for at in range(footer, data.index(b"ARROW:schema")):
+        survive("parquet", data[:at] + bytes([data[at] ^ 0x10]) + data[at + 1 :])
