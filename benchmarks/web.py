@@ -16,7 +16,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
@@ -38,7 +38,7 @@ from support.evidence import CARD, Voyage, lawn, rocks
 
 _CELL_M2 = 6.27
 _RANGE_M, _SPACING_M = 30.0, 52.0
-_RUNS = 5
+_RUNS = 3
 _EXPORTS = (
     "contacts.gpx",
     "contacts.csv",
@@ -103,8 +103,17 @@ def repaint(page: Page, action: Callable[[], None]) -> None:
     wait(page, "!window.old.isConnected")
 
 
+def children_cpu_s() -> float:
+    """Of the server, the browser and its driver together."""
+    total = 0.0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            total += sum(child.cpu_times()[:4])
+    return total
+
+
 def time_page(browser: Browser, folder: Path) -> Iterator[tuple[str, float, float]]:
-    """Each step's name, wall time and the server's CPU time, on a server that has just started."""
+    """Each step's name, wall time and CPU time, on a server that has just started."""
     page = browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
     page.set_default_timeout(300_000)
 
@@ -125,9 +134,9 @@ def time_page(browser: Browser, folder: Path) -> Iterator[tuple[str, float, floa
         tiles = "[...document.querySelectorAll('.mosaic img')]"
         wait(page, f"{tiles}.length && {tiles}.every((tile) => tile.complete)")
 
-    began = time.perf_counter()
+    began, cpu_s = time.perf_counter(), children_cpu_s()
     with served(folder) as (url, server):
-        yield "`serve` starts", time.perf_counter() - began, sum(server.cpu_times()[:2])
+        yield "`serve` starts", time.perf_counter() - began, children_cpu_s() - cpu_s
         steps: dict[str, Callable[[], None]] = {
             "Page usable, first visit": lambda: open_page(page, url),
             "Zoom in": lambda: repaint(page, lambda: page.dispatch_event("#zoom-in", "click")),
@@ -138,9 +147,9 @@ def time_page(browser: Browser, folder: Path) -> Iterator[tuple[str, float, floa
             "Replay of ten passes": lambda: repaint(page, lambda: page.fill("#slider", "10")),
         }
         for name, step in steps.items():
-            began, cpu_s = time.perf_counter(), sum(server.cpu_times()[:2])
+            began, cpu_s = time.perf_counter(), children_cpu_s()
             step()
-            yield name, time.perf_counter() - began, sum(server.cpu_times()[:2]) - cpu_s
+            yield name, time.perf_counter() - began, children_cpu_s() - cpu_s
             page.wait_for_timeout(500)
         tell(f"The server holds {server.memory_info().rss / 1e6:.0f} MB")
     page.context.close()
@@ -166,7 +175,7 @@ def main() -> None:
         (steps[0][0], *(f"{statistics.median(step[k] for step in steps):.2f}" for k in (1, 2)))
         for steps in zip(*timed, strict=True)
     ]
-    print_table(("Step", "Wall, s", "Server CPU, s"), rows)
+    print_table(("Step", "Wall, s", "CPU of server and browser, s"), rows)
 
 
 if __name__ == "__main__":

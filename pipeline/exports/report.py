@@ -65,7 +65,7 @@ def _inputs(survey: Survey) -> list[dict[str, str]]:
         for file in files:
             with file.open("rb") as opened:
                 hashlib.file_digest(opened, lambda whole=digest: whole)  # type: ignore[misc]
-        about = f"live pings; {len(files)} files, hashed in order of name"
+        about = "live pings; its files are hashed as one, in order of name"
         found.append({"path": f"pings/{boat.name}", "about": about, "sha256": digest.hexdigest()})
     return found
 

@@ -1,13 +1,19 @@
 """Small survey folders whose contacts, cells and pictures are known."""
 
+from contextlib import closing
+
 import cv2
 import numpy as np
 from msgspec.structs import replace
+from swathmap.pipeline.kafka.clients import producer
+from swathmap.pipeline.kafka.sinks import send_update
+from swathmap.pipeline.kafka.topics import ensure_topics
 from swathmap.pipeline.survey import mapstore
 from swathmap.pipeline.survey.fuser import Fuser
 from swathmap.pipeline.survey.store import Store, writing
 from swathmap.schemas.maps import Review
 from swathmap.schemas.settings import Settings
+from swathmap.schemas.topics import topics_of
 
 from .evidence import CARD, Thing, Voyage, crossed
 
@@ -74,3 +80,9 @@ def review(folder, thing, status, remarks=""):
             contact_id=found.id, label=found.label, status=status, remarks=remarks, **place
         )
         Fuser(store).review(word)
+
+
+def publish(settings, name, folder):
+    ensure_topics(settings, name)
+    with Store(folder) as store, closing(producer(settings)) as sender:
+        send_update(sender, topics_of(name), mapstore.changes_since(store, 0))

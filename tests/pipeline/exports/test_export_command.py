@@ -72,7 +72,7 @@ def test_a_failed_export_leaves_the_old_file(folder, tmp_path, monkeypatch):
     assert list(old.parent.iterdir()) == [old]
 
 
-def test_reviews_become_class_folders_that_learn_reads(folder, tmp_path):
+def test_reviews_become_class_folders(folder, tmp_path):
     chips = tmp_path / "chips"
     with pytest.raises(UserError, match="Confirm or reject"):
         export(folder, chips)

@@ -1,6 +1,7 @@
 """The page, in a real browser."""
 
 import re
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -11,8 +12,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 from support.browser import chromium
-from support.surveys import BODY, FISH, contact_at, contacts_of
+from support.cli import SWATHMAP
+from support.kafka import new_survey, shared_broker
+from support.surveys import BODY, FISH, contact_at, contacts_of, publish
 from swathmap.models.simulator import Scene, Sonar, Survey, Thing, lawnmower, simulate
+from swathmap.pipeline.kafka.settings import load_kafka_settings
 from swathmap.pipeline.live.sources import replay
 from swathmap.pipeline.live.station import run_station
 from swathmap.pipeline.web.server import serving
@@ -193,3 +197,19 @@ def test_an_export_that_cannot_be_made_says_why(browser, url):
         page.get_by_role("button", name="Export").tap()
         page.get_by_role("button", name="Reviewed chips").tap()
         expect(page.locator("#exports .failed")).to_contain_text("Confirm or reject")
+
+
+def test_serve_kafka_shows_a_map_without_any_folder(browser, folder):
+    address, name = shared_broker().address, new_survey()
+    publish(load_kafka_settings(address, None), name, folder)
+    command = [SWATHMAP, "serve", "--kafka", address, "--survey", name, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run, ExitStack() as stack:
+        stack.callback(run.terminate)
+        page = stack.enter_context(opened(browser, re.search(r"http\S+", run.stdout.readline())[0]))
+        expect(page.locator("canvas.hexes")).to_have_attribute("data-hexes", re.compile(r"\d{3}"))
+        page.locator("#list button").first.tap()
+        expect(page.locator(".looks figure")).to_have_count(4)
+        expect(page.get_by_role("button", name="Confirm")).to_be_hidden()
+        page.get_by_role("button", name="Not searched").tap()
+        expect(page.locator("#gaps")).to_contain_text("needs the survey folder")
+    assert run.returncode == 0

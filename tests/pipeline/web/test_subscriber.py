@@ -7,13 +7,10 @@ from contextlib import closing, contextmanager
 import gpxpy
 import httpx
 from support.kafka import new_survey, read_compacted, shared_broker
-from support.surveys import BODY, ROCK, contact_at, voyage
+from support.surveys import BODY, ROCK, contact_at, publish, voyage
 from swathmap.pipeline.kafka.clients import producer
 from swathmap.pipeline.kafka.settings import load_kafka_settings
-from swathmap.pipeline.kafka.sinks import send_all, send_update
-from swathmap.pipeline.kafka.topics import ensure_topics
-from swathmap.pipeline.survey import mapstore
-from swathmap.pipeline.survey.store import Store
+from swathmap.pipeline.kafka.sinks import send_all
 from swathmap.pipeline.web.server import serving
 from swathmap.pipeline.web.topics import TopicSource
 from swathmap.schemas.topics import topics_of
@@ -36,12 +33,6 @@ def until(client, path, test):
         assert time.monotonic() < deadline, answer
         time.sleep(0.1)
     return answer
-
-
-def publish(settings, name, folder):
-    ensure_topics(settings, name)
-    with Store(folder) as store, closing(producer(settings)) as sender:
-        send_update(sender, topics_of(name), mapstore.changes_since(store, 0))
 
 
 def test_the_topics_alone_give_the_folders_map(folder, client):
