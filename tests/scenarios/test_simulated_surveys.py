@@ -87,10 +87,12 @@ def test_the_bundled_detector_places_and_measures_bodies_in_any_pose():
             for i, place in enumerate(either_side(heading_deg, 8))
         )
         slow, fast = seen_at_two_speeds(Scene(bodies), heading_deg, load_detector())
-        misses += [*slow[0], *fast[0]]
-        ratios += [*slow[1] / fast[1]]
-    assert np.quantile(misses, 0.7) <= 0.3
-    assert np.quantile(misses, 0.9) <= 0.7  # whether each is found at all is measured elsewhere
+        found = np.maximum(slow[0], fast[0]) < 2
+        misses += [*slow[0][found], *fast[0][found]]
+        ratios += [*(slow[1] / fast[1])[found]]
+    assert len(ratios) >= 11  # of 16; the detector's benchmark measures recall
+    assert np.quantile(misses, 0.8) <= 0.3
+    assert max(misses) <= 0.7
     assert np.quantile(np.abs(np.log(ratios)), 0.6) <= 0.1
 
 
