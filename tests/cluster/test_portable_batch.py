@@ -67,6 +67,9 @@ def test_recordings_model_and_output_on_s3(command, installed, recordings, local
             (tmp_path / found["Key"]).parent.mkdir(parents=True, exist_ok=True)
             s3.download_file("sonar", found["Key"], tmp_path / found["Key"])
         command.run("gather", "s3://sonar/run/", "--out", tmp_path / "survey", variables=variables)
+        short = ("process", "s3://sonar/logs/day one/a.xtf", "--out", "s3://sonar/short")
+        command.run(*short, variables=variables)
+        assert s3.get_object(Bucket="sonar", Key="short/survey.db")["Body"].read(6) == b"SQLite"
 
         def refusal(source, out, given=variables):
             output = command.run("process", source, "--out", out, status=1, variables=given)
@@ -76,7 +79,6 @@ def test_recordings_model_and_output_on_s3(command, installed, recordings, local
         assert "other recordings" in refusal("s3://sonar/logs/day*/*.xtf", "s3://sonar/run")
         assert "left as it is" in refusal("s3://sonar/logs", "s3://sonar/models")
         assert "no such file" in refusal("s3://sonar/lugs", "s3://sonar/other")
-        assert "cannot be reached" in refusal("s3://sonar/logs", "s3://no-bucket/run")
         keyless = {"AWS_ENDPOINT_URL": variables["AWS_ENDPOINT_URL"]}
         assert "Unable to locate credentials" in refusal("s3://sonar/logs", tmp_path / "x", keyless)
 

@@ -13,7 +13,7 @@ from unittest import mock
 if [name for _, name in socket.if_nameindex()] != ["lo"]:
     sys.exit("This needs a network namespace with nothing but loopback.")
 
-from apache_beam.portability.api.beam_runner_api_pb2 import ArtifactFilePayload
+from apache_beam.portability.api import beam_runner_api_pb2 as api
 from apache_beam.runners.dataflow.internal import apiclient
 from google.cloud.dataflow_v1beta3 import TemplateMetadata
 
@@ -43,7 +43,7 @@ report = {
     "type": job.proto.type_.name,
     "steps": [step.unique_name for step in parts.transforms.values()],
     "requirements": list(job.proto_pipeline.requirements),
-    "staged": [ArtifactFilePayload.FromString(found.type_payload).path for found in needed],
+    "staged": [api.ArtifactFilePayload.FromString(found.type_payload).path for found in needed],
     "parameters": [parameter.name for parameter in metadata.parameters],
 }
 print(json.dumps(report))
