@@ -145,7 +145,11 @@ class Voyage:
         ranges = ([self.near_m] * count, [self.far_m] * count, [self.resolution_m] * count)
         lit = {
             side: [
-                ((box.time_us - track.time_us[0]) / 1e6 / count, box.ground_range_m, 7.0)
+                (
+                    (box.time_us - track.time_us[0]) / 1e6 / count,
+                    box.ground_range_m,
+                    4 + 5 * box.confidence,
+                )
                 for box in boxes
                 if not box.label and box.side == side
             ]

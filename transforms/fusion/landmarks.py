@@ -9,7 +9,7 @@ from . import earth
 from .arrays import distinct, near_pairs, unpack
 from .labels import Labels
 from .passes import Run
-from .placing import HEADING_ERROR_DEG, HIGHLIGHT, Piece, Shift, beam_deg, place
+from .placing import HIGHLIGHT, Piece, Shift, beam_deg, bearing_variance, place
 from .seams import LARGE_M, size_m, suppress
 from .strips import STRIP, sample
 
@@ -100,7 +100,8 @@ def _highlighted(pieces: list[Piece]) -> np.ndarray:
     found = found[np.argsort(-found["strength"], kind="stable")]
     marks = np.zeros(len(found), MARK)
     marks["point"], marks["beam"], marks["tow"] = found["point"], found["beam"], found["course"]
-    marks["variance_m2"] = 0.3**2 + np.square(found["range_m"] * np.radians(HEADING_ERROR_DEG))
+    crab = (found["beam"] * found["course"].conj()).real
+    marks["variance_m2"] = 0.3**2 + np.square(found["range_m"]) * bearing_variance(crab)
     marks["confidence"] = ((found["strength"] - 2) / 8).clip(0.2, 0.7)
     marks["label"] = UNLABELLED
     return marks

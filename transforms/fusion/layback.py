@@ -26,7 +26,7 @@ class Layback(NamedTuple):
 def find_layback(pairs: Sequence[tuple[Outline, Outline]], gps_error_m: float) -> Layback | None:
     """The likeliest layback other than none, from overlapping passes of one outing."""
     across = [pair for pair in pairs if _differ(*pair)]
-    across.sort(key=lambda pair: -min(len(found.marks) for found in pair))
+    across.sort(key=lambda pair: -min(map(_richness, pair)))
     log_odds, passes, used = np.zeros(len(_TRIED_M)), set(), 0
     blur_m = 1.0
     for a, b in across[:_MOST_PAIRS]:
@@ -63,6 +63,12 @@ def _log_odds(found: Matches, gps_error_m: float) -> np.ndarray:
     each += found.log_odds[rows, None]
     top = max(each.max(), found.log_null)
     return np.log(np.exp(each - top).sum(axis=0) + np.exp(found.log_null - top) + 1e-300) + top
+
+
+def _richness(found: Outline) -> float:
+    """One clear detection is worth a field of highlights."""
+    clearest = found.without_highlights().landmarks["confidence"].max(initial=0)
+    return float(found.landmarks["confidence"].sum() + 20 * clearest)
 
 
 def _differ(a: Outline, b: Outline) -> bool:

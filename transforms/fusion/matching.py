@@ -31,8 +31,8 @@ def match(
     a: Outline, b: Outline, laybacks_m: tuple[float, float], reach_m: float, most_layback_m: float
 ) -> Matches | None:
     """Guesses within `reach_m`, under the given laybacks or up to `most_layback_m` more."""
-    (ours, our_loss), (theirs, their_loss) = _chosen(a, b), _chosen(b, a)
-    log_unmatched = np.log(1 - _NOTHING_SHARED) - (our_loss + their_loss) / 2
+    common = _common_ground(a, b)
+    (ours, our_loss), (theirs, their_loss) = _chosen(a, b, common), _chosen(b, a, common)
     here = earth.moved(ours["point"], -laybacks_m[0] * ours["tow"])
     there = earth.moved(theirs["point"], -laybacks_m[1] * theirs["tow"])
     step = earth.steps(here[:, None], there[None])
@@ -43,9 +43,14 @@ def match(
     i, j = np.nonzero(near & (ours["large"][:, None] == theirs["large"]))
     if not len(i):
         return None
-    confidence = np.sqrt(ours["confidence"][i] * theirs["confidence"][j])
-    strongest = np.sort(np.argsort(-confidence, kind="stable")[:_MOST_PAIRS])
-    i, j, again = i[strongest], j[strongest], _seen_again(confidence[strongest])
+    count = _MOST_MARKS
+    if len(i) > _MOST_PAIRS:  # fewer landmarks of each, then
+        rank = np.maximum(i, j)
+        count = int(np.partition(rank, _MOST_PAIRS)[_MOST_PAIRS])
+        i, j = i[rank < count], j[rank < count]
+    loss = (our_loss[:count].sum() + their_loss[:count].sum()) / 2
+    log_unmatched = np.log(1 - _NOTHING_SHARED) - loss
+    again = _seen_again(np.sqrt(ours["confidence"][i] * theirs["confidence"][j]))
     step, tow, layback_m, variance = step[i, j], tow[i, j], layback_m[i, j], variance[i, j]
     density = np.maximum(_density(ours)[i], _density(theirs)[j])
     gain = again / (1 - again) / density * np.where(ours["label"][i] == theirs["label"][j], 1, 0.5)
@@ -80,13 +85,26 @@ def _seen_again(confidence: np.ndarray) -> np.ndarray:
     return 0.1 + 0.7 * confidence
 
 
-def _chosen(found: Outline, other: Outline) -> tuple[np.ndarray, float]:
-    """The landmarks to compare, and the log odds against the other pass missing them all."""
+def _common_ground(a: Outline, b: Outline) -> np.ndarray:
+    """Cells that both passes cover. Of long passes, only a part, so that both choose alike."""
+    cells = a.cells[among(a.cells, b.cells)]
+    crowd = max(among(found.landmarks["cell"], cells).sum() for found in (a, b))
+    if crowd <= 2 * _MOST_MARKS:
+        return cells
+    centres = earth.centres(cells)
+    middle = centres[earth.distances(centres.mean(axis=0), centres).argmin()]
+    nearest = np.argsort(earth.distances(middle, centres), kind="stable")
+    return np.sort(cells[nearest[: 1 + len(cells) * 2 * _MOST_MARKS // crowd]])
+
+
+def _chosen(found: Outline, other: Outline, common: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The landmarks to compare, and the log odds against the other pass missing each."""
     marks = found.landmarks
     shared = among(marks["cell"], other.cells)
-    rows = np.argsort(~shared, kind="stable")[:_MOST_MARKS]
+    wanted = among(marks["cell"], common) | shared & (marks["label"] != UNLABELLED)
+    rows = np.lexsort((shared, ~wanted))[:_MOST_MARKS]
     marks, shared = marks[rows], shared[rows]
-    return marks, float(-np.log1p(-_seen_again(marks["confidence"][shared])).sum())
+    return marks, -np.log1p(-_seen_again(marks["confidence"])) * shared
 
 
 def _density(marks: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise, zip_longest
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,12 +14,11 @@ from ...schemas.settings import Settings
 from . import earth
 from .passes import Run, pass_number
 from .strips import STEPS, STRIP
+from .towing import along, towed
 from .tracks import join_tracks
 
 MAX_AVERAGED = 6  # GPS errors drift slowly, so more passes than this do not shrink them further
-HEADING_ERROR_DEG = 1.5
-_MAX_LAG_DEG = 25.0  # a fish that heads further from its boat's course is still in the turn
-_COURSE_M = 3.0  # half of the length of path that gives a course
+_HEADING_ERROR = math.radians(1.5)
 
 HIGHLIGHT = np.dtype(
     [
@@ -68,6 +68,11 @@ def beam_deg(heading_deg: float, side: str) -> float:
     return heading_deg + (90 if side == "starboard" else -90)
 
 
+def bearing_variance(sine_of_crab: Any) -> Any:
+    """Crab is either a current, which does no harm, or a compass error of that whole size."""
+    return _HEADING_ERROR**2 + (sine_of_crab / 2) ** 2
+
+
 def place(run: Run, shift: Shift, settings: Settings) -> list[Piece]:
     """A piece for each leg."""
     tracks = [leg.stretch.track for leg in run.legs]
@@ -86,7 +91,7 @@ def place(run: Run, shift: Shift, settings: Settings) -> list[Piece]:
         layback = np.repeat(laybacks, counts)
         for seam in bounds[1:-1]:  # cable that pays out must not tear the swath
             layback[seam] = layback[seam - 1]
-        fish, turn, steady = _towed(antenna, time_us, heading, layback, run, settings)
+        fish, turn, steady = towed(antenna, time_us, heading, layback, run, settings)
         heading = (heading + turn) % 360
     if shift.north_m or shift.east_m:
         fish = earth.moved(fish, np.array(complex(shift.north_m, shift.east_m)))
@@ -131,59 +136,6 @@ def whole_pass(
     )
 
 
-def _towed(
-    antenna: np.ndarray,
-    time_us: np.ndarray,
-    heading_deg: np.ndarray,
-    layback_m: np.ndarray,
-    run: Run,
-    settings: Settings,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A fish that follows the boat's path: where, how far turned, and whether it ran straight."""
-    earlier = earth.to_points(*np.reshape(run.lead_in[::-1], (-1, 2)).T)
-    path = np.concatenate([earlier, antenna])
-    arc = np.concatenate([[0], earth.distances(path[:-1], path[1:]).cumsum()])
-    boat_m = arc[len(earlier) :]
-    # Beyond what is known of the path, it is taken to go straight on.
-    inner = _along(np.array([min(5.0, arc[-1]), max(arc[-1] - 5.0, 0)]), arc, path)
-    outward = path[[0, -1]] - inner
-    beyond_m = abs(layback_m).max() + 2 * _COURSE_M
-    tips = (
-        path[[0, -1]]
-        + outward * (beyond_m / np.maximum(earth.distances(path[[0, -1]], inner), 1e-6))[:, None]
-    )
-    path = np.concatenate([tips[:1], path, tips[1:]])
-    arc = np.concatenate([[-beyond_m], arc, [arc[-1] + beyond_m]])
-
-    fish_m = boat_m - layback_m
-    behind, fish, before, boat_behind, boat_before = (
-        _along(at_m, arc, path)
-        for at_m in (
-            fish_m - _COURSE_M,
-            fish_m,
-            fish_m + _COURSE_M,
-            boat_m - _COURSE_M,
-            boat_m + _COURSE_M,
-        )
-    )
-    came, goes = earth.steps(behind, fish), earth.steps(fish, before)
-    course, boat_course = came + goes, earth.steps(boat_behind, boat_before)
-    lag = np.angle(course * boat_course.conj(), deg=True)
-    # A heading from the fish's own compass already shows the lag; one from the boat does not.
-    askew = np.angle(course * earth.unit(-heading_deg), deg=True)
-    own_compass = np.square(askew).sum() < np.square(askew - lag).sum()
-    speed_mps = (boat_m[-1] - boat_m[0]) / max((time_us[-1] - time_us[0]) / 1e6, 1e-3)
-    turn_dps = abs(np.angle(goes * came.conj(), deg=True)) * speed_mps / _COURSE_M
-    # Within the pass, the tiler has already judged the path straight enough.
-    calm = (fish_m >= boat_m[0] + _COURSE_M) | (turn_dps <= 2 * settings.max_turn_dps)
-    steady = calm & ((abs(lag) <= _MAX_LAG_DEG) | own_compass)
-    return fish, lag * (not own_compass), steady
-
-
-def _along(at: np.ndarray, known: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return np.stack([np.interp(at, known, points[:, axis]) for axis in range(3)], axis=1)
-
-
 def _carried(
     detections: list[Detection],
     time_us: np.ndarray,
@@ -197,8 +149,8 @@ def _carried(
     when = np.array([d.time_us for d in detections]) - time_us[0]
     found = earth.points_of(detections)
     turn = np.angle(np.interp(when, knots, earth.unit(turn_deg)), deg=True)
-    reach = earth.steps(_along(when, knots, antenna), found) * earth.unit(turn)
-    latitude, longitude = earth.to_degrees(earth.moved(_along(when, knots, fish), reach))
+    reach = earth.steps(along(when, knots, antenna), found) * earth.unit(turn)
+    latitude, longitude = earth.to_degrees(earth.moved(along(when, knots, fish), reach))
     moved = [
         replace(d, latitude=lat, longitude=lon, heading_deg=(d.heading_deg + by) % 360)
         for d, lat, lon, by in zip(
@@ -209,10 +161,7 @@ def _carried(
 
 
 def _own_m(detection: Detection, swinging_m: float) -> float:
-    # Crab is either a current, which does no harm, or a compass error of that whole size.
-    askew = math.hypot(
-        math.radians(HEADING_ERROR_DEG), 0.5 * math.sin(math.radians(detection.crab_deg))
-    )
+    askew = math.sqrt(bearing_variance(math.sin(math.radians(detection.crab_deg))))
     size_m = max(detection.along_m, detection.across_m)
     return math.hypot(0.3, 0.1 * size_m, detection.ground_range_m * askew, 0.15 * swinging_m)
 

@@ -55,6 +55,13 @@ def test_rocks_that_the_detector_ignores_are_landmarks_enough():
     assert abs(moves(survey).imag + offsets.imag)[:2].max() < 0.3
 
 
+def test_long_lines_over_many_rocks_are_aligned_too():
+    things = rocks(np.random.default_rng(0), 1500, (0, 1500), (-15, 27), label=None)
+    survey = Voyage(lawn(2, 1500), things, [2j, -2j], layback_m=20, jitter_m=0.2).fused()
+    assert survey.passes[0].layback_m == pytest.approx(20, abs=0.5)
+    assert moves(survey) == pytest.approx([-2j, 2j], abs=0.3)
+
+
 def test_a_detection_and_its_own_highlight_are_one_landmark():
     things = [Thing(50 + 6j), Thing(50.3 + 6j, label=None)]
     assert not moves(Voyage(lawn(2), things, [0, 3j], frequencies=(450, 990)).fused()).any()
