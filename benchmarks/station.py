@@ -90,15 +90,17 @@ def _latencies(rig: Rig, ended: float) -> np.ndarray:
 
 
 def _times_to_map(rig: Rig, ended: float) -> np.ndarray:
-    """Only for looks that make a new contact: a weak one may wait for a later pass's support."""
-    first: dict[tuple[str, str], float] = {}
+    """For each contact's clearest look. A weak one is left out, as it waits for support."""
+    first: dict[str | None, float] = {}
+    clearest = set()
     for at, kind, _, value in rig.heard:
         if kind == "contacts" and value and at < ended:
             contact = decode_contact(value)
-            if contact.best and contact.passes_detected == 1:
-                seen = contact.best.detection
-                first.setdefault((seen.vessel, seen.id), at - seen.time_us / 1e6)
-    return np.array(list(first.values()))
+            for look in contact.looks:
+                first.setdefault(look.detection_id, at - look.time_us / 1e6)
+            if contact.best and not contact.best.detection.weak:
+                clearest.add(contact.best.detection.id)
+    return np.array([first[name] for name in clearest & first.keys()])
 
 
 def _share(before: Sample, after: Sample, name: str) -> float:
@@ -150,7 +152,7 @@ def main() -> None:
         )
         if len(run.mapped_s):
             print(
-                f"{len(run.mapped_s)} new contacts, from abeam to the topic: median "
+                f"{len(run.mapped_s)} objects, from abeam to the topic: median "
                 f"{np.median(run.mapped_s):.1f} s, worst {run.mapped_s.max():.1f} s."
             )
 

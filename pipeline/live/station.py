@@ -165,11 +165,7 @@ class _Station:
     def _report(self, *, running: bool) -> StationStatus:
         intake, totals = self._intake, self._totals
         totals.update(now=not running)
-        problems = [
-            intake.latest.problem,
-            self.publisher and self.publisher.problem.text,
-            self._files.text,
-        ]
+        publishing = self.publisher.problem.text if self.publisher else None
         self._status = StationStatus(
             time_us=time.time_ns() // 1000,
             running=running,
@@ -177,7 +173,7 @@ class _Station:
                 replace(b, swept_m2=totals.swept_m2[b.vessel], contacts=totals.contacts[b.vessel])
                 for b in intake.boats.status()
             ],
-            problems=[problem for problem in problems if isinstance(problem, str)],
+            problems=[*filter(None, (intake.latest.problem, publishing, self._files.text))],
             passes=totals.survey["passes"],
             contacts=totals.survey["contacts"],
             searched_m2=totals.survey["searched_m2"],

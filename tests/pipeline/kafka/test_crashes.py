@@ -27,24 +27,21 @@ from swathmap.schemas.formats.archive import write_archive
 from swathmap.schemas.formats.xtf import write_xtf
 from swathmap.schemas.topics.pings import decode_pings
 
-KILLS, OUTAGE_S = (20, 120) if os.environ.get("SWATHMAP_LONG") else (4, 2)
+LONG = bool(os.environ.get("SWATHMAP_LONG"))
+KILLS, OUTAGE_S = (20, 120) if LONG else (4, 2)
 
 
 @pytest.mark.timeout(1800)
 def test_nothing_is_lost(tmp_path):
     require_java()
-    rng, out, pings = (
-        random.Random(int(os.environ.get("SWATHMAP_SEED", 0))),
-        tmp_path / "live",
-        len(search()),
-    )
+    rng, out, pings = random.Random(0), tmp_path / "live", len(search())
     write_xtf(alpha := tmp_path / "alpha.xtf", [search()])
     write_archive(bravo := tmp_path / "bravo.parquet", [search("bravo", 1)])
     for inputs in ((alpha, "--vessel", "alpha"), (bravo,)):
         swathmap("process", *inputs, "--out", tmp_path / "batch", "--model", "anomaly")
     (folder := tmp_path / "sonar").mkdir()
     recorded = alpha.read_bytes()
-    step = len(recorded) // (10 * (KILLS + 2)) + 1
+    step = len(recorded) // (10 * (KILLS + 3)) + 1
     chunks = [recorded[start : start + step] for start in range(0, len(recorded), step)]
 
     with ExitStack() as stack:
@@ -82,9 +79,13 @@ def test_nothing_is_lost(tmp_path):
                 boat = start(follow)
                 broker.start()
                 eventually(lambda: not status_of(out).problems)
-            if kill == KILLS // 4 > 1:
+            if LONG and kill == 5:
                 broker.stop()
                 broker.start()
+            if LONG and kill == 15:  # a dead radio link neither refuses nor hangs up
+                broker.process.send_signal(signal.SIGSTOP)
+                record(45)
+                broker.process.send_signal(signal.SIGCONT)
             (killer := threading.Timer(rng.uniform(0.2, 3), station.kill)).start()
             record(killer.interval)
             assert station.wait() == -signal.SIGKILL, station.said()
