@@ -6,7 +6,7 @@ its windows. Readers keep one version of each window.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -21,7 +21,7 @@ from . import files
 from .coders import register_records
 from .run import EVIDENCE_FOLDER, Job
 
-REGION_RESOLUTION = 5
+_REGION_RESOLUTION = 5
 _SLOT_WINDOWS = 150
 _FILE_WINDOWS = 50  # the most work that a lost worker takes with it
 _NOWHERE = "nowhere"
@@ -73,9 +73,13 @@ def stored_between(job: Job, first: int, stop: int, vessels: set[str | None]) ->
         yield from (s.evidence for s in read_stored(wanted) if first <= s.evidence.window < stop)
 
 
-def evidence_files(job: Job, regions: set[str] | None = None) -> list[str]:
-    found = files.files_under(job.path(EVIDENCE_FOLDER))
-    return [path for path in found if regions is None or _name_parts(path)[1] in regions]
+def evidence_files(job: Job, is_near: Callable[[float, float], bool] | None = None) -> list[str]:
+    """All of them, or those whose region has its centre at a place that `is_near`."""
+    found = {path: _name_parts(path)[1] for path in files.files_under(job.path(EVIDENCE_FOLDER))}
+    if is_near is None:
+        return list(found)
+    regions = {cell for cell in {*found.values()} - {_NOWHERE} if is_near(*h3.cell_to_latlng(cell))}
+    return [path for path, region in found.items() if region in regions]
 
 
 def read_stored(paths: Sequence[str]) -> Iterator[Stored]:
@@ -113,7 +117,7 @@ def _read(path: str) -> list[Stored]:
 def _prefix(evidence: Evidence) -> str:
     path, region = evidence.path, _NOWHERE
     if path.latitude:
-        region = h3.latlng_to_cell(path.latitude[0], path.longitude[0], REGION_RESOLUTION)
+        region = h3.latlng_to_cell(path.latitude[0], path.longitude[0], _REGION_RESOLUTION)
     return f"{evidence.window // _SLOT_WINDOWS}/{_digest(evidence.vessel.encode())}-{region}"
 
 

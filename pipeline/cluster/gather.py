@@ -1,26 +1,28 @@
 """Makes a survey folder, for `serve` and `export`, from the evidence of a run on a cluster."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import h3
 import msgspec
 import numpy as np
 import shapely
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 
 from ...schemas.areas import read_area
 from ...schemas.errors import UserError
-from ...schemas.evidence import Evidence
 from ..survey.fuser import Fuser
 from ..survey.mapstore import read_map
 from ..survey.outputs import write_outputs
 from ..survey.store import check_writable, writing
 from . import files
-from .evidence import REGION_RESOLUTION, evidence_files, read_stored, without_older
+from .evidence import evidence_files, read_stored, without_older
 from .run import INPUTS_NAME, RUN_NAME, Inputs, Job, read_run
 
-_NEAR_DEG = 0.03  # of latitude: further than the longest layback and range together
+# In degrees of latitude.
+_NEAR_DEG = 0.03  # further than the longest layback and range together
+_REGION_DEG = 0.11  # from the centre of an evidence file's region to its corners
 
 
 def gather_run(place: str, out: Path, area: str | None = None) -> dict[str, Any]:
@@ -38,10 +40,10 @@ def gather_run(place: str, out: Path, area: str | None = None) -> dict[str, Any]
 
 
 def build_survey(job: Job, out: Path, area: str | None = None) -> dict[str, Any]:
-    near = _surroundings(area) if area else None
-    paths = evidence_files(job, _regions(near) if near else None)
+    near = _nearness(area, _NEAR_DEG) if area else None
+    paths = evidence_files(job, _nearness(area, _NEAR_DEG + _REGION_DEG) if area else None)
     evidence = without_older(read_stored(paths))
-    wanted = (found for found in evidence if near is None or _enters(found, near))
+    wanted = (e for e in evidence if near is None or near(e.path.latitude, e.path.longitude))
     if (first := next(wanted, None)) is None:
         raise UserError(f"{job.folder} holds no evidence {f'near {area}' if area else 'yet'}.")
     if not area and (given := job.settings.search_area):
@@ -58,18 +60,15 @@ def build_survey(job: Job, out: Path, area: str | None = None) -> dict[str, Any]
         return write_outputs(store, read_map(store))
 
 
-def _surroundings(area: str) -> shapely.Geometry:
+def _nearness(area: str, margin_deg: float) -> Callable[[ArrayLike, ArrayLike], bool]:
+    """A test of whether any of some places lies near an area, which may run on past 180 degrees."""
     shape = read_area(area)
-    stretch = 1 / max(np.cos(np.radians(shape.centroid.y)), 0.05)
-    near = shape.buffer(_NEAR_DEG * stretch)
+    stretch = 1 / max(np.cos(np.radians(np.abs(shape.bounds[1::2]).max())), 0.05)
+    near = shape.buffer(margin_deg * stretch)
     shapely.prepare(near)
-    return near
 
+    def test(latitude: ArrayLike, longitude: ArrayLike) -> bool:
+        longitudes = np.add.outer([-360, 0, 360], longitude)
+        return bool(shapely.contains_xy(near, longitudes, latitude).any())
 
-def _regions(near: shapely.Geometry) -> set[str]:
-    cells = h3.h3shape_to_cells_experimental(h3.geo_to_h3shape(near), REGION_RESOLUTION, "overlap")
-    return set(cells)
-
-
-def _enters(evidence: Evidence, near: shapely.Geometry) -> bool:
-    return bool(shapely.contains_xy(near, evidence.path.longitude, evidence.path.latitude).any())
+    return test

@@ -4,16 +4,23 @@ import json
 import pickle
 import shutil
 
+import apache_beam as beam
 import pytest
+from apache_beam.transforms.userstate import is_stateful_dofn
 from support.cli import swathmap
 from support.fleet import CORNER, assert_same_map, map_in
 from swathmap.pipeline.batch.run import process_recordings
+from swathmap.pipeline.cluster import batch, streaming
 from swathmap.pipeline.cluster.batch import process_on_runner
 from swathmap.pipeline.cluster.broker import Broker
 from swathmap.pipeline.cluster.choice import wants_runner
 from swathmap.pipeline.cluster.gather import gather_run
+from swathmap.pipeline.cluster.run import Job
+from swathmap.pipeline.cluster.runner import new_pipeline, read_options
 from swathmap.pipeline.kafka.settings import KafkaSettings
+from swathmap.pipeline.survey.mapstore_plan import search_area
 from swathmap.pipeline.survey.outputs import OUTPUT_FILES
+from swathmap.pipeline.survey.store import Store
 from swathmap.schemas.errors import UserError
 from swathmap.schemas.settings import Settings
 
@@ -54,14 +61,19 @@ def test_retried_bundles_change_nothing(retried, expected):
 
 def test_a_short_run_leaves_a_survey_folder_and_names_a_bad_file(recordings, expected, tmp_path):
     (tmp_path / "bad.xtf").write_bytes(b"not a recording")
-    out = tmp_path / "run"
+    out, options = tmp_path / "run", ["--area", square(tmp_path, *CORNER), *LOCAL]
 
-    done = swathmap("process", recordings, tmp_path / "bad.xtf", "--out", out, *LOCAL, check=False)
+    done = swathmap(
+        "process", recordings, tmp_path / "bad.xtf", "--out", out, *options, check=False
+    )
 
     assert done.returncode == 1
     assert "bad.xtf" in done.stderr
     assert all((out / name).is_file() for name in OUTPUT_FILES)
     assert_same_map(out, expected)
+    (tmp_path / "area.geojson").unlink()
+    with Store(out) as store:
+        assert search_area(store).area > 0
     swathmap("export", out, "--to", tmp_path / "contacts.csv")
 
 
@@ -123,6 +135,41 @@ def test_a_bad_option_is_refused_before_anything_is_written(recordings, tmp_path
     with pytest.raises(UserError, match=message):
         process_on_runner([str(recordings)], str(tmp_path / "run"), Settings(), options)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_nothing_is_pickled_on_its_way_between_workers(live, tmp_path):
+    pipeline = new_pipeline(read_options(LOCAL, streaming=live))
+    job = Job.prepare(str(tmp_path), Settings())
+    if live:
+        broker = Broker.of(KafkaSettings(servers="localhost:9"), "pond", None)
+        streaming.build_graph(pipeline, job, broker, None)
+    else:
+        batch.build_graph(pipeline, job, None, resuming=True)
+    coders = {}
+
+    class Shuffles(beam.pipeline.PipelineVisitor):
+        def visit_transform(self, step):
+            stateful = isinstance(step.transform, beam.ParDo) and is_stateful_dofn(
+                step.transform.fn
+            )
+            grouping = (
+                isinstance(step.transform, beam.GroupByKey) and "Spread" not in step.full_label
+            )
+            if stateful or grouping:
+                self.note(step)
+
+        def enter_composite_transform(self, step):
+            if isinstance(step.transform, beam.Reshuffle):
+                self.note(step)
+
+        def note(self, step):
+            coders[step.full_label] = beam.coders.registry.get_coder(step.inputs[0].element_type)
+
+    pipeline.visit(Shuffles())
+
+    assert len(coders) >= 12
+    assert not {step: coder for step, coder in coders.items() if "FastPrimitives" in repr(coder)}
 
 
 def test_only_a_runner_or_a_url_leaves_this_machine():
