@@ -10,5 +10,5 @@ setup(
         f"swathmap.{package}"
         for package in find_packages(include=[*FOLDERS, *(f"{folder}.*" for folder in FOLDERS)])
     ],
-    package_data={"": ["*.onnx", "*.md", "static/*", "templates/*"]},
+    package_data={"": ["bundled/*", "static/*", "templates/*"]},
 )
