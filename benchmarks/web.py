@@ -7,10 +7,10 @@ from evidence made without pings. It is built once, and kept.
 """
 
 import argparse
-import hashlib
 import math
 import re
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -26,7 +26,7 @@ from playwright.sync_api import Browser, Page
 from swathmap.pipeline.survey import mapstore
 from swathmap.pipeline.survey.fuser import Fuser
 from swathmap.pipeline.survey.outputs import write_outputs
-from swathmap.pipeline.survey.store import Store, writing
+from swathmap.pipeline.survey.store import FORMAT_VERSION, Store, writing
 from swathmap.schemas.settings import Settings
 
 from .common import CACHE, ROOT, SWATHMAP, print_table, scratch, swathmap, tell
@@ -52,11 +52,7 @@ _EXPORTS = (
 
 
 def survey(cells: int) -> Path:
-    sources = sorted(
-        [*ROOT.glob("transforms/fusion/*.py"), *ROOT.glob("pipeline/survey/*store*.py")]
-    )
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
-    folder = CACHE / f"web-{cells}@{version}"
+    folder = CACHE / f"web-{cells}@{FORMAT_VERSION}"
     if (folder / "summary.json").exists():
         return folder
     tell(f"Building a survey of {cells:,} cells")
@@ -161,6 +157,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=_RUNS)
     parser.add_argument("--exports", action="store_true", help="time the exports instead")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
     with scratch() as place:
         folder = shutil.copytree(survey(options.cells), place / "survey")
         with Store(folder) as store:

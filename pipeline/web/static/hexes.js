@@ -39,7 +39,8 @@ function paint(pen, { cornerX, cornerY, x, y, confidence, pod, share }) {
   }
 }
 
-export function startHexes(map) {
+/** `painted` is called once the first hexes are on the map. */
+export function startHexes(map, painted) {
   let shown = null;
   const refresh = loader(async () => {
     const zoom = map.getZoom();
@@ -63,6 +64,7 @@ export function startHexes(map) {
     const overlay = L.svgOverlay(canvas, bounds, { pane: "hexes", className: "hexes" }).addTo(map);
     // Safari frees a canvas's memory only when it is made empty.
     if (shown) shown.remove().getElement().width = 0;
+    else painted();
     shown = overlay;
   });
   map.on("moveend", refresh);

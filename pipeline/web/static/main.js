@@ -84,13 +84,12 @@ adopt(status);
 startFrame();
 startWaterfall();
 startChart();
-startHexes(map);
+startHexes(map, startReplay); // a long survey's tracks are slow to read, so they come second
 startContacts();
 startLegend();
 startMarks();
 startDetail();
 startGaps();
-startReplay();
 startPlace();
 startDownloads();
 (async () => {
