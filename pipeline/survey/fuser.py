@@ -11,17 +11,18 @@ import numpy as np
 from h3ronpy import change_resolution
 from msgspec.structs import replace
 
-from ...schemas.evidence import Detection, Evidence
+from ...schemas.evidence import Detection, Evidence, Track
 from ...schemas.maps import Contact, MapUpdate, Review
 from ...transforms.fusion import earth
 from ...transforms.fusion.alignment import align
-from ...transforms.fusion.arrays import among, distinct, unpack
+from ...transforms.fusion.arrays import among, distinct, starts, unpack
 from ...transforms.fusion.cells import fuse_cells
 from ...transforms.fusion.contacts import with_reviews
-from ...transforms.fusion.fuse import Survey, fuse_contacts
+from ...transforms.fusion.fuse import fuse_contacts
 from ...transforms.fusion.labels import Labels
 from ...transforms.fusion.landmarks import outline
 from ...transforms.fusion.looks import LOOK, bin_looks
+from ...transforms.fusion.notes import coarse_ground, coarse_notes
 from ...transforms.fusion.passes import chain, digest
 from ...transforms.fusion.placing import Piece, place
 from ...transforms.fusion.seams import LARGE_M, size_m
@@ -35,9 +36,11 @@ from .store import Store
 _LIVE_RANKS = 100  # contacts whose published rank is exact between settlings
 _RING_M = 14.0  # the least that a ring of regions adds to a radius
 _WRECK_ROUNDS = 10
-_PASSES_A_TURN = 10
-_KNOWN_M = 4.0
-_JOINING_M = 8.0
+_PASSES_A_TURN = 10  # for each of these over a place, its contacts are mended less often
+_KNOWN_M = 4.0  # a detection this near a contact is taken to be of it
+_JOINING_M = 8.0  # how far a contact may lie from its detections
+_BATCH_RESOLUTION = 9  # coarser than any cell, so that none is split
+_NO_TRACK = Track([], [], [], [])
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,7 @@ class Fuser:
             if len(binned.cells) or len(binned.sighted):
                 version = writing.next_version(self.store)
                 regions = _regions(binned.cells)
-                looks = unpack(self._pieces("looks", regions), LOOK)
-                wanted = earth.parents(looks["h3"], self._settings.h3_resolution)
-                cells = fuse_cells(looks.compress(among(wanted, binned.cells)), self._settings)
+                cells = self._cells(regions, binned.cells, self._settings.h3_resolution)
                 writing.write_cells(self.store, version, cells, self._labels.names, binned.cells)
                 passed = self._column(f"region FROM map_contacts WHERE region {IN_LIST}", regions)
                 focus = np.append(_regions_near(binned.sighted), np.array(passed, np.uint64))
@@ -134,20 +135,37 @@ class Fuser:
         alignment = align((outline(run, settings, labels) for run in runs), settings)
         for table in ("map_passes", "map_pieces", "map_reach", "map_stale"):
             store.db.execute(f"DELETE FROM {table}")
-        survey = Survey(settings, labels)
+        kept: list[Piece] = []
+        ground_m2 = np.zeros(2)
         for run in chain(store.evidence()):
             shift = alignment.shifts[run.id]
             pieces = place(run, shift, settings)
-            looks = bin_looks(pieces, settings, labels)
-            survey.add(pieces, looks, shift)
-            writing.write_pieces(store, run, pieces, looks)
+            writing.write_pieces(store, run, pieces, bin_looks(pieces, settings, labels))
             writing.write_pass(store, run.id, shift, aligned=True)
-        writing.write_cells(store, version, survey.cells(), labels.names)
-        detections, contacts = fuse_contacts(survey.pieces, settings, labels, reviews)
+            ground_m2 += coarse_ground(Ground.of(pieces).strips, labels.target)
+            kept += [replace(piece, track=_NO_TRACK) for piece in pieces]
+        detections, contacts = fuse_contacts(kept, settings, labels, reviews)
+        del kept
+        writing.write_cells(store, version, self._all_cells(), labels.names)
         writing.write_detections(store, version, detections)
         writing.write_contacts(store, version, contacts)
         writing.write_ranks(store, version)
-        store.put(map_notes=survey.coarse_notes() + alignment.notes)
+        store.put(
+            map_notes=coarse_notes(ground_m2[0], ground_m2[1], labels.target) + alignment.notes
+        )
+
+    def _all_cells(self) -> np.ndarray:
+        """From the stored looks, a few hectares at a time."""
+        rows = self.store.db.execute("SELECT DISTINCT region FROM map_reach ORDER BY region")
+        regions = np.array([region for (region,) in rows], np.uint64)
+        batches = np.split(regions, starts(earth.parents(regions, _BATCH_RESOLUTION))[1:])
+        return np.concatenate([self._cells(batch, batch, REGION) for batch in batches])
+
+    def _cells(self, regions: np.ndarray, wanted: np.ndarray, resolution: int) -> np.ndarray:
+        """The cells of some regions whose parents at a resolution are wanted."""
+        looks = unpack(self._pieces("looks", regions), LOOK)
+        looks = looks.compress(among(earth.parents(looks["h3"], resolution), wanted))
+        return fuse_cells(looks, self._settings)
 
     def _is_news(self, sighted: list[Detection]) -> bool:
         """Whether a detection lies away from every contact, and so must not wait."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+_BATCH_PAIRS = 100_000
 _CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T
 
 
@@ -61,10 +62,15 @@ def near_pairs(
     order = np.argsort(boxes, kind="stable")
     wanted = _box_keys(np.floor(points / side_m - 0.5)[:, None] + _CORNERS).ravel()
     first = np.searchsorted(boxes[order], wanted)
-    which, copy = expand(np.searchsorted(boxes[order], wanted, side="right") - first)
-    point, centre = which // len(_CORNERS), order[first[which] + copy]
-    close = np.square(points[point] - centres[centre]).sum(axis=1) < np.square(reach_m[centre])
-    return point[close], centre[close]
+    counts = np.searchsorted(boxes[order], wanted, side="right") - first
+    found = []
+    for batch in np.split(np.arange(len(wanted)), starts(counts.cumsum() // _BATCH_PAIRS)[1:]):
+        which, copy = expand(counts[batch])
+        point, centre = batch[which] // len(_CORNERS), order[first[batch[which]] + copy]
+        close = np.square(points[point] - centres[centre]).sum(axis=1) < np.square(reach_m[centre])
+        found.append((point[close], centre[close]))
+    point, centre = np.concatenate(found, axis=1)
+    return point, centre
 
 
 def _box_keys(boxes: np.ndarray) -> np.ndarray:

@@ -93,21 +93,16 @@ class Survey:
         self.looks += looks
         self.shifts.append((first.vessel, first.layback_m, shift))
         strips = unpack((piece.strips for piece in pieces), STRIP)
-        self.ground_m2 += coarse_ground(strips, self.labels.target).round()
-
-    def cells(self) -> np.ndarray:
-        return fuse_cells(unpack(self.looks, LOOK), self.settings)
-
-    def coarse_notes(self) -> list[str]:
-        swept_m2, coarse_m2 = self.ground_m2.tolist()
-        return coarse_notes(swept_m2, coarse_m2, self.labels.target)
+        self.ground_m2 += coarse_ground(strips, self.labels.target)
 
     def to_map(self, reviews: Sequence[Review], notes: Sequence[str] = ()) -> SurveyMap:
         detections, contacts = fuse_contacts(self.pieces, self.settings, self.labels, reviews)
+        cells = fuse_cells(unpack(self.looks, LOOK), self.settings)
+        coarse = coarse_notes(self.ground_m2[0], self.ground_m2[1], self.labels.target)
         return SurveyMap(
             sorted(self.passes, key=lambda found: (found.start_us, found.id)),
             detections,
-            cell_table(self.cells(), self.labels.names),
+            cell_table(cells, self.labels.names),
             rank(contacts),
-            [*shift_notes(self.shifts), *self.coarse_notes(), *notes],
+            [*shift_notes(self.shifts), *coarse, *notes],
         )

@@ -11,6 +11,7 @@ from .placing import MAX_AVERAGED, Sighting
 # Squared distances, in standard deviations, within which a sighting may join a group.
 _GATE = 13.0
 _WEAK_GATE = 7.0
+_MAX_APART_M = 30.0  # however doubtful the positions
 
 Point = Sequence[float]
 
@@ -107,7 +108,8 @@ def _turn(sighting: Sighting) -> tuple:
 def _joined(singles: list[Group]) -> list[Group]:
     """Detections first, so that a weak box cannot take a detection's place."""
     # A group drifts from where it was filed by less than its gate.
-    grid = Grid(2 * math.sqrt(_GATE * (4 * max(g.variance_m2 for g in singles) + 0.4)))
+    gate_m = math.sqrt(_GATE * (4 * max(g.variance_m2 for g in singles) + 0.4))
+    grid = Grid(2 * min(gate_m, _MAX_APART_M))
     groups: list[Group] = []
 
     def pairs(k: int, group: Group) -> Iterator[tuple[float, int, int]]:
@@ -115,6 +117,7 @@ def _joined(singles: list[Group]) -> list[Group]:
             other = groups[number]
             misfit = other.misfit(group)
             fits = misfit < (_WEAK_GATE if group.weak or other.weak else _GATE)
+            fits = fits and math.dist(other.point, group.point) < _MAX_APART_M
             if fits and other is not group and other.sightings:
                 yield misfit, number, k
 

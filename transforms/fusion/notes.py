@@ -40,7 +40,7 @@ def coarse_ground(strips: np.ndarray, target: Label) -> np.ndarray:
         max((float(area[rows].sum(dtype=float)) for rows in channels), default=0.0)
         for area in (area_m2, fine_m2)
     )
-    return np.array([swept, swept - fine])
+    return np.array([swept, swept - fine]).round()  # whole, so that sums agree in any order
 
 
 def coarse_notes(swept_m2: float, coarse_m2: float, target: Label) -> list[str]:

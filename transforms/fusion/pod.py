@@ -9,10 +9,10 @@ _REPEAT_WORTH = 0.35  # of a look from a direction that has been tried
 # The chance of detection in good data, by ground range in altitudes. Steep looks throw little
 # shadow, and shallow ones little echo.
 _ALTITUDES = (0.0, 0.5, 1.0, 2.0, 7.0, 12.0, 25.0)
-_BY_ALTITUDES = (0.1, 0.35, 0.65, 0.85, 0.85, 0.65, 0.35)
+_BY_ALTITUDES = (0.1, 0.35, 0.58, 0.82, 0.87, 0.85, 0.5)
 # What is left of it towards the last usable echo, and towards the coarsest usable data.
-_BY_REACH = ((0.75, 1.0), (1.0, 0.8))
-_BY_COARSENESS = ((0.5, 1.0), (1.0, 0.6))
+_BY_REACH = ((0.75, 1.0), (1.0, 0.93))
+_BY_COARSENESS = ((0.25, 0.55, 1.0), (1.0, 0.74, 0.5))
 
 
 def look_pod(
@@ -37,4 +37,9 @@ def pooled(weights: np.ndarray, beams: np.ndarray, first: np.ndarray) -> np.ndar
 
 
 def pooled_pod(pod: np.ndarray, beams: np.ndarray, first: np.ndarray) -> np.ndarray:
-    return np.minimum(-np.expm1(-pooled(-np.log1p(-pod), beams, first)), MAX_POD)
+    """A target that one look missed is likely a faint one, so later looks find it less often.
+
+    Visibility is taken to vary among targets as a gamma distribution of shape two.
+    """
+    effort = pooled(1 / np.sqrt(1 - pod) - 1, beams, first)
+    return np.minimum(1 - 1 / np.square(1 + effort), MAX_POD)

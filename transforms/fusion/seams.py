@@ -63,24 +63,26 @@ def _rivals(
     found: list[Detection], points: np.ndarray, labels: Labels, overlap: float
 ) -> dict[int, list[int]]:
     """For each detection that has any, the others that show the same object."""
-    places = points.tolist()
-    reach = [size_m(d) + _PIECE_GAP_M + d.altitude_m * (size_m(d) >= LARGE_M) for d in found]
-    close = []
-    for i, a in enumerate(found):
-        for j in range(i + 1, len(found)):
-            if found[j].time_us - a.time_us > _SAME_VIEW_US or found[j].vessel != a.vessel:
-                break
-            if math.dist(places[i], places[j]) < reach[i] + reach[j]:
-                close.append((i, j))
+    time_us = np.array([d.time_us for d in found])
+    vessel = np.array([d.vessel for d in found])
+    size, altitude = np.reshape([(size_m(d), d.altitude_m) for d in found], (-1, 2)).T
+    reach_m = size + (_PIECE_GAP_M + altitude) * (size >= LARGE_M) + _SEAM_M
     rivals: dict[int, list[int]] = {}
-    if close:
-        first, second = np.array(close).T
-        steps = earth.steps(points[first], points[second]).tolist()
-        for (i, j), step in zip(close, steps, strict=True):
-            a, b = found[i], found[j]
+    first = np.arange(len(found))
+    for lag in range(1, len(found)):  # each with the next, then the next but one, while in time
+        first = first[first + lag < len(found)]
+        soon = time_us[first + lag] - time_us[first] <= _SAME_VIEW_US
+        first = first[soon & (vessel[first + lag] == vessel[first])]
+        if not len(first):
+            break
+        apart_m = earth.distances(points[first], points[first + lag])
+        close = first[apart_m < reach_m[first] + reach_m[first + lag]]
+        steps = earth.steps(points[close], points[close + lag]).tolist() if len(close) else []
+        for i, step in zip(close.tolist(), steps, strict=True):
+            a, b = found[i], found[i + lag]
             if labels.scales[a.label] == labels.scales[b.label] and _same(a, b, step, overlap):
-                rivals.setdefault(i, []).append(j)
-                rivals.setdefault(j, []).append(i)
+                rivals.setdefault(i, []).append(i + lag)
+                rivals.setdefault(i + lag, []).append(i)
     return rivals
 
 

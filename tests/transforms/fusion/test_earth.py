@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.evidence import GEOD
 from swathmap.transforms.fusion import earth
+from swathmap.transforms.fusion.arrays import near_pairs
 
 places = st.tuples(st.floats(-89.5, 89.5), st.floats(-180, 180))
 
@@ -24,3 +25,13 @@ def test_parents_agree_with_h3(place, resolution):
     (parent,) = earth.parents(np.array([h3.str_to_int(cell)], np.uint64), resolution)
     assert h3.int_to_str(int(parent)) == h3.cell_to_parent(cell, resolution)
     assert earth.resolution_of(parent) == resolution
+
+
+@given(st.integers(0, 1000), st.integers(0, 600))
+def test_near_pairs_are_those_that_trying_every_pair_finds(seed, count):
+    rng = np.random.default_rng(seed)
+    origin = earth.to_points(rng.uniform(-80, 80), rng.uniform(-180, 180))
+    points, centres = earth.moved(origin, rng.normal(0, 20, (2, count, 2)) @ [1, 1j])
+    reach_m = rng.uniform(1, 40, count)
+    every = np.argwhere(earth.distances(points[:, None], centres) < reach_m)
+    assert sorted(np.transpose(near_pairs(points, centres, reach_m)).tolist()) == every.tolist()
