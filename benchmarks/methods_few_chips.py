@@ -86,7 +86,7 @@ def learn(chips: Chips) -> Predictor:
         varied = own[rows, :-1].reshape(-1, own.shape[2])
         taught = np.concatenate([varied, own[rows[label > 0], -1], features[-STAND_INS:]])
         labels = np.pad(label.repeat(backbone.views), (0, len(taught) - len(varied)))
-        margins = fit_svm(taught, labels, backbone.blocks).margins(own[:, 0])
+        margins = fit_svm(taught, labels, backbone.blocks, backbone.views).margins(own[:, 0])
         return label.min() + margins[:, label.min() :].argmax(axis=1)
 
     return predict
@@ -101,7 +101,7 @@ def learn_with(name: str, chips: Chips) -> Predictor:
         from swathmap.models.learning.networks import pretrained, torch
 
         network, parts = pretrained(name), []
-        mirrors = [(), (2,)] if chips.sided else [(), (2,), (3,), (2, 3)]
+        mirrors = [()] if chips.sided else [(), (3,)]
         with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
             for batch in torch.tensor(pixels).float().split(8):
                 parts.append(sum(network(batch.flip(m)).float() for m in mirrors) / len(mirrors))

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-
 from swathmap.models.recipe.sdvd import PIXEL_M, read_tiles
 from swathmap.models.window import cut, frame
 

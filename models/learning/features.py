@@ -33,6 +33,7 @@ class Backbone:
     input_px: int
     blocks: tuple[int, ...]  # where the vector splits into parts that should count equally
     views: int  # how many varied copies of a window are worth their time
+    mirrors: bool  # whether averaging over the mirror along the track helps
 
 
 def load_backbone(name: str = BUNDLED, weights: Path | None = None) -> Backbone:
@@ -41,13 +42,14 @@ def load_backbone(name: str = BUNDLED, weights: Path | None = None) -> Backbone:
     from .networks import export, pretrained
 
     network = pretrained(name, weights=weights)
-    return Backbone(export(network), network.input_px, (), views=1)
+    # The paper's method, on the chips as they are. DINOv2 does far worse upside down.
+    return Backbone(export(network), network.input_px, (), views=1, mirrors=False)
 
 
 def mirror_averaged(backbone: Backbone, sided: bool) -> onnx.ModelProto:
-    """Features averaged over mirrors along the track, and across it too if the side is unknown."""
+    """Features averaged over mirrors, across the track too if the side is unknown."""
     graph, stack = Graph("mirror"), PIXELS
-    axes = (2,) if sided else (2, 3)
+    axes = [2] * backbone.mirrors + [3] * (not sided)
     for axis in axes:
         mirrored = graph.add("Slice", stack, [-1], [-(2**31)], [axis], [-1])
         stack = graph.add("Concat", stack, mirrored, axis=0)
@@ -101,4 +103,4 @@ def _bundled() -> Backbone:
         parts.append(graph.add("Flatten", pooled))
         sizes.append(channels[name] * len(pools))
     model = graph.model(graph.add("Concat", *parts, axis=1))
-    return Backbone(model, _INPUT_PX, tuple(np.cumsum(sizes)[:-1].tolist()), views=6)
+    return Backbone(model, _INPUT_PX, tuple(np.cumsum(sizes)[:-1].tolist()), views=6, mirrors=True)

@@ -73,9 +73,11 @@ def learn(
     describer = mirror_averaged(backbone, samples.sided)
     features = describe(describer, views, threads, progress)
 
-    sharpness, scores = normalise(held_out_margins(features, label, source, backbone.blocks), label)
+    sharpness, scores = normalise(
+        held_out_margins(features, label, source, backbone.blocks, copies), label
+    )
     threshold = choose_threshold(1 - scores[:, 0], label > 0)
-    classifier = fit_svm(features, label, backbone.blocks).on(describer, sharpness)
+    classifier = fit_svm(features, label, backbone.blocks, copies).on(describer, sharpness)
     unvaried = np.cumsum(counts) - counts
     card = ModelCard(name, "window", samples.scales(threshold), FLOOR)
     content = window_model(

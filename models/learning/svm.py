@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from .graphs import PIXELS, Graph
 
 FOLDS = 5
-_PENALTY = 0.5
+_PENALTY = 3.0  # for each chip, shared among its views
 _FIELD_IMBALANCE = 8  # hard empty windows for each object, when a threshold is chosen
 _THRESHOLDS = np.arange(50, 100) / 100
 
@@ -37,7 +37,9 @@ class Svm:
         return graph.model(graph.add("Softmax", x))
 
 
-def fit_svm(features: np.ndarray, label: np.ndarray, blocks: Sequence[int] = ()) -> Svm:
+def fit_svm(
+    features: np.ndarray, label: np.ndarray, blocks: Sequence[int] = (), views: int = 1
+) -> Svm:
     """One class against the rest. Each block of features has the same say, however long it is."""
     centre, spreads = features.mean(axis=0), np.split(features.std(axis=0), blocks)
     # A feature's own spread is noisy with few chips, so it is met halfway by its block's.
@@ -52,7 +54,7 @@ def fit_svm(features: np.ndarray, label: np.ndarray, blocks: Sequence[int] = ())
     kernel = (unit @ unit.T).astype(np.float64)
     weights, bias = [], []
     for wanted in range(label.max() + 1):
-        machine = SVC(C=_PENALTY, kernel="precomputed", class_weight="balanced")
+        machine = SVC(C=_PENALTY / views, kernel="precomputed", class_weight="balanced")
         machine.fit(kernel, label == wanted)
         weights.append(machine.dual_coef_[0] @ unit[machine.support_])
         bias.append(machine.intercept_[0])
@@ -70,12 +72,14 @@ def folds(label: np.ndarray, source: np.ndarray, count: int = FOLDS) -> Iterator
 
 
 def held_out_margins(
-    features: np.ndarray, label: np.ndarray, source: np.ndarray, blocks: Sequence[int]
+    features: np.ndarray, label: np.ndarray, source: np.ndarray, blocks: Sequence[int], views: int
 ) -> np.ndarray:
     """Each row's margins from an SVM that never saw its source."""
     margins = np.zeros((len(label), label.max() + 1))
     for held in folds(label, source):
-        margins[held] = fit_svm(features[~held], label[~held], blocks).margins(features[held])
+        margins[held] = fit_svm(features[~held], label[~held], blocks, views).margins(
+            features[held]
+        )
     return margins
 
 

@@ -49,10 +49,10 @@ def test_the_papers_networks_give_their_features(monkeypatch, name, stages, widt
 
 def test_a_backbone_gives_the_same_features_in_onnx_runtime(weights):
     windows = np.array([seabed((70, 70), seed) for seed in range(3)])
-    model = features.mirror_averaged(features.load_backbone("test_resnet", weights), sided=True)
+    model = features.mirror_averaged(features.load_backbone("test_resnet", weights), sided=False)
     network, pixels = networks.pretrained("test_resnet", weights=weights), torch.tensor(windows)
     pixels = pixels[:, None].float()
-    expected = (network(pixels) + network(pixels.flip(2))).detach().numpy() / 2
+    expected = (network(pixels) + network(pixels.flip(3))).detach().numpy() / 2
     assert features.describe(model, windows) == pytest.approx(expected, abs=1e-4)
     assert b"site-packages" not in model.SerializeToString()
 
