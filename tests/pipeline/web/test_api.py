@@ -34,18 +34,21 @@ def test_reviews_survive_a_restart_and_reprocessing(client, folder):
     client.post("api/reviews", json={"id": fish, "status": "confirmed"}).raise_for_status()
     mark = client.post("api/contacts", json=degrees(-10 - 10j) | {"label": "wreck"}).json()["id"]
     client.post("api/reviews", json={"id": mark, "remarks": "a boat?"}).raise_for_status()
-    first = json.loads((folder / "contacts.geojson").read_text())["features"][0]["properties"]
-    assert (first["id"], first["status"], first["remarks"]) == (fish, "confirmed", "by the buoy")
+    expected = {fish: ("confirmed", "by the buoy"), mark: ("confirmed", "a boat?")}
+
+    def first_two(contacts):
+        return {c["id"]: (c["status"], c["remarks"]) for c in contacts[:2]}
+
+    features = json.loads((folder / "contacts.geojson").read_text())["features"]
+    assert first_two([feature["properties"] for feature in features]) == expected
 
     with writing(folder, Settings(layback_m=1.0), CARD) as store:
         Fuser(store).settle()
     with serving(folder, 0) as url:
         listed = httpx.get(url + "api/contacts", trust_env=False, timeout=120).json()["contacts"]
-    assert [(c["id"], c["remarks"], c["status"]) for c in listed[:2]] == [
-        (fish, "by the buoy", "confirmed"),
-        (mark, "a boat?", "confirmed"),
-    ]
-    chip = client.get("api/chip", params={"id": mark, "look": listed[1]["cover"]["pass_id"]})
+    assert first_two(listed) == expected
+    [look] = [c["cover"]["pass_id"] for c in listed if c["id"] == mark]
+    chip = client.get("api/chip", params={"id": mark, "look": look})
     assert image(chip)[160, 160, 3] == 255
 
 
