@@ -93,6 +93,7 @@ def scaling(minutes: int) -> None:
         ]
         rows = [_run(*run, folder / f"out{number}") for number, run in enumerate(runs)]
     header = ["Minutes", "Workers", "Wall s", "CPU s", "Largest worker MB", "Launcher MB"]
+    header += ["Busiest worker's CPU s"]
     print_table(header, [[f"{value:.4g}" for value in row] for row in rows])
     small, large, shared = rows
     print(f"Two workers: {large[2] / shared[2]:.2f} times one worker's throughput.")
@@ -160,7 +161,8 @@ def _run(minutes: int, source: Path, workers: int, out: Path) -> list[float]:
     if launcher.returncode:
         raise RuntimeError("swathmap process failed")
     wall_s, own_mb = time.perf_counter() - began, peak_mb.pop(launcher.pid)
-    return [minutes, workers, wall_s, sum(cpu_s.values()), max(peak_mb.values()), own_mb]
+    busiest_s = max(cpu_s[pid] for pid in peak_mb)
+    return [minutes, workers, wall_s, sum(cpu_s.values()), max(peak_mb.values()), own_mb, busiest_s]
 
 
 def _move(recording: Path, to: Path, days: int) -> None:

@@ -1,7 +1,8 @@
 """Gives the readers Beam's file systems, where each listing and each opening is a request."""
 
 import io
-from collections import OrderedDict
+import threading
+from collections import OrderedDict, defaultdict
 from glob import escape, has_magic
 from typing import Any, BinaryIO, Self, cast
 
@@ -16,19 +17,20 @@ _BUFFER_BYTES = 2**20  # Beam's own 16 MB would be fetched for every look at a h
 
 
 class BeamOpener:
-    """An `Opener` for one task on one thread. It remembers listings and keeps files open."""
+    """An `Opener` for one task. It remembers listings, and keeps files open for each thread."""
 
     def __init__(self) -> None:
         self._entries: dict[str, set[str]] = {}
         self._files: dict[str, FileMetadata] = {}
-        self._open: OrderedDict[str, BinaryIO] = OrderedDict()
+        self._open: dict[int, OrderedDict[str, BinaryIO]] = defaultdict(OrderedDict)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         while self._open:
-            self._open.popitem()[1].close()
+            for file in self._open.popitem()[1].values():
+                file.close()
 
     def open(self, path: str) -> BinaryIO:
         if not is_url(path):
@@ -36,15 +38,16 @@ class BeamOpener:
         return cast(BinaryIO, io.BufferedReader(_Cursor(self, path)))
 
     def shared_file(self, path: str) -> BinaryIO:
-        if path not in self._open:
+        held = self._open[threading.get_ident()]
+        if path not in held:
             file = open_file(path)
             if isinstance(file, io.BufferedReader):
                 file = io.BufferedReader(file.detach(), _BUFFER_BYTES)
-            self._open[path] = file
-            if len(self._open) > _OPEN_FILES:
-                self._open.popitem(last=False)[1].close()
-        self._open.move_to_end(path)
-        return self._open[path]
+            held[path] = file
+            if len(held) > _OPEN_FILES:
+                held.popitem(last=False)[1].close()
+        held.move_to_end(path)
+        return held[path]
 
     def describe(self, path: str) -> FileMetadata | None:
         if path not in self._files:

@@ -44,6 +44,8 @@ def read_options(beam_args: Sequence[str], *, streaming: bool) -> beam_options.P
         check_beam_options(list(beam_args))
     standard.streaming = streaming and not local
     worker = options.view_as(beam_options.WorkerOptions)
+    if local and not worker.default_sdk_harness_log_level:
+        worker.default_sdk_harness_log_level = "ERROR"  # its workers write to this terminal
     if streaming and not worker.max_cache_memory_usage_mb:
         worker.max_cache_memory_usage_mb = 100  # or each look at state is a call to the runner
     direct = options.view_as(beam_options.DirectOptions)

@@ -1,5 +1,7 @@
 """Batch on a portable runner, with two worker processes that have only the installed wheel."""
 
+import hashlib
+import json
 from dataclasses import replace
 
 import geopandas
@@ -84,5 +86,8 @@ def test_recordings_model_and_output_on_s3(command, installed, recordings, local
 
     assert_same_map(tmp_path / "run", local_survey)
     assert_same_map(tmp_path / "survey", local_survey)
+    inputs = json.loads((tmp_path / "run/summary.json").read_text())["inputs"]
+    hashes = {hashlib.sha256(path.read_bytes()).hexdigest() for path in recordings.rglob("*.xtf")}
+    assert {found["sha256"] for found in inputs} == hashes
     command.run("export", tmp_path / "survey", "--to", tmp_path / "contacts.gpx")
     assert "<wpt" in (tmp_path / "contacts.gpx").read_text()

@@ -1,8 +1,11 @@
 """Runs and their folders, on the runner that needs no server."""
 
+import io
 import json
 import pickle
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import apache_beam as beam
 import pytest
@@ -10,7 +13,7 @@ from apache_beam.transforms.userstate import is_stateful_dofn
 from support.cli import swathmap
 from support.fleet import CORNER, assert_same_map, map_in
 from swathmap.pipeline.batch.run import process_recordings
-from swathmap.pipeline.cluster import batch, streaming
+from swathmap.pipeline.cluster import batch, opener, streaming
 from swathmap.pipeline.cluster.batch import process_on_runner
 from swathmap.pipeline.cluster.broker import Broker
 from swathmap.pipeline.cluster.choice import wants_runner
@@ -22,6 +25,7 @@ from swathmap.pipeline.survey.mapstore_plan import search_area
 from swathmap.pipeline.survey.outputs import OUTPUT_FILES
 from swathmap.pipeline.survey.store import Store
 from swathmap.schemas.errors import UserError
+from swathmap.schemas.formats.storage import read_at
 from swathmap.schemas.settings import Settings
 
 LOCAL = ["--runner=FnApiRunner"]
@@ -170,6 +174,21 @@ def test_nothing_is_pickled_on_its_way_between_workers(live, tmp_path):
 
     assert len(coders) >= 12
     assert not {step: coder for step, coder in coders.items() if "FastPrimitives" in repr(coder)}
+
+
+def test_threads_that_read_one_object_do_not_move_each_others_place(monkeypatch):
+    """A recording is hashed while it is indexed."""
+    both_have_sought = threading.Barrier(2)
+
+    class Remote(io.BytesIO):
+        def read(self, size):
+            both_have_sought.wait(30)
+            return super().read(size)
+
+    monkeypatch.setattr(opener, "open_file", lambda _: Remote(b"a" * 10**6 + b"b" * 10**6))
+    with opener.BeamOpener() as files, ThreadPoolExecutor(2) as threads:
+        found = threads.map(lambda at: read_at("s3://logs/a.xtf", files, at, 1), [0, 10**6])
+        assert list(found) == [b"a", b"b"]
 
 
 def test_only_a_runner_or_a_url_leaves_this_machine():
