@@ -29,7 +29,8 @@ def sample_types(tables: list[tuple[bytes, np.ndarray]]) -> State:
 
     short, long = stored(Coding.U16, "<u2") >> 12, stored(Coding.U32, "<u4") >> 24
     # A waveform is as often just below zero as just above, and seldom near its extremes.
-    below, above, extreme = (np.isin(short, top).sum() for top in ([15], [0], range(5, 11)))
+    counts = np.bincount(short, minlength=16)
+    below, above, extreme = counts[15], counts[0], counts[5:11].sum()
     return {
         "signed": bool(below > 0.7 * above and above > 0.7 * below and above > 10 * extreme),
         "floats": bool(((long >= 0x30) & (long < 0x50)).sum() > 0.95 * len(long)),

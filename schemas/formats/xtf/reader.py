@@ -29,7 +29,7 @@ from .pings import describe_sides, one_way, ping_columns
 from .probing import order_votes, recoded, sample_types
 
 _MAX_CHANNELS = 64
-_PROBES, _PROBE_BYTES = 5, 256 << 10
+_PROBES, _PROBE_BYTES, _BYTES_A_PROBE = 5, 256 << 10, 8 << 20
 _CLEAR = 0.25  # the mean evidence needed to overrule the usual order of port samples
 _NUMBERINGS = ("slot", "sonar", "from one", "position")  # what a ping's channel numbers count
 _unpack = struct.Struct("<H8xI").unpack_from
@@ -69,12 +69,14 @@ class XtfRecording(FramedRecording):
     def begin(self) -> State:
         """Settles, from samples of the whole file, what writers disagree on."""
         body = max(file_size(self.path, self.opener) - self.first_byte, 0)
-        offsets = range(0, body, max(body // _PROBES + 1, _PROBE_BYTES))
+        count = min(body // _BYTES_A_PROBE + 1, _PROBES)
+        offsets = [(2 * k + 1) * max(body - _PROBE_BYTES, 0) // (2 * count) for k in range(count)]
         probes = [self.load(0, self.first_byte + at, _PROBE_BYTES, True) for at in offsets]
         state = {"numbering": "slot", "outward": False, "signed": False, "floats": False}
         with np.errstate(all="ignore"):
-            state["numbering"] = self._numbering(probes, state)
-            tables = [(p.data, within_limits(self._sides(p, state), Counter())) for p in probes]
+            state["numbering"], sides = self._numbering(probes, state)
+            pairs = zip(probes, sides, strict=True)
+            tables = [(probe.data, within_limits(table, Counter())) for probe, table in pairs]
             state |= sample_types(tables)
             state["projected"] = self._projected(
                 in_order([table for _, table in tables], "time_us")
@@ -115,9 +117,9 @@ class XtfRecording(FramedRecording):
         metre_steps = len(points) > 3 and np.median(np.abs(np.diff(points))) > 0.002
         return bool(metre_steps and not self._says_degrees)
 
-    def _numbering(self, probes: list[Records], state: State) -> str:
-        """The way of counting channels under which most pings make sense."""
-        faults = {}
+    def _numbering(self, probes: list[Records], state: State) -> tuple[str, list[np.ndarray]]:
+        """The way of counting channels under which most pings make sense, and their echoes."""
+        tried = []
         for numbering in _NUMBERINGS:
             skipped: Counter[str] = Counter()
             tables = [self._sides(p, state | {"numbering": numbering}, skipped) for p in probes]
@@ -125,10 +127,10 @@ class XtfRecording(FramedRecording):
             for table in tables:
                 same = [np.diff(table[name]) == 0 for name in ("record", "side", "frequency_khz")]
                 twice += np.all(same, axis=0).sum()
-            faults[numbering] = skipped[MALFORMED] + twice
-            if faults[numbering] <= sum(map(len, tables)) // 10:
-                return numbering
-        return min(faults, key=lambda numbering: faults[numbering])
+            tried.append((skipped[MALFORMED] + twice, numbering, tables))
+            if tried[-1][0] <= sum(map(len, tables)) // 10:
+                return numbering, tables
+        return min(tried, key=lambda attempt: attempt[0])[1:]
 
     def _slots(self, numbers: np.ndarray, position: int, numbering: str) -> np.ndarray:
         absent = len(self._channels) - 1
