@@ -56,7 +56,7 @@ def hash_files(paths: Iterable[str], opener: Opener = LOCAL) -> tuple[str, int]:
     digest, size = hashlib.sha256(), 0
     for path in paths:
         with opened(path, opener) as file:
-            while chunk := file.read(1 << 22):
+            while chunk := file.read(1 << 18):  # small enough to stay in the cache
                 digest.update(chunk)
                 size += len(chunk)
     return digest.hexdigest(), size
