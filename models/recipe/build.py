@@ -32,7 +32,7 @@ CARD = ModelCard(
     ),
     floor=0.15,
 )
-_GATES = (-3.0, -3.0)
+_GATES = (-1.5, -3.0)  # on validation tiles a lower one finds nothing more, at twice the cost
 _RARITY = 3  # background counts this many times over: targets are rarer at sea than in the scenes
 
 
@@ -47,6 +47,7 @@ _SHIPPED = Plan((6000, 1500), 3000, 0.5)
 _HELD_OUT = Plan((1600, 600), 600, 0.25)
 _SIMULATED_BODIES = 4000
 _CALIBRATION_SCENES = 8000
+_CALIBRATION_GATE = -3.0
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ def write_detector(
     """Calibrates on new scenes from `stocks`, then exports."""
     stages, first = [], 4
     for screen, stock, gate in zip(networks.screens, stocks, _GATES, strict=True):
-        found = candidates(rng, screen, stock, int(scenes * stock.share), gate)
+        found = candidates(rng, screen, stock, int(scenes * stock.share), _CALIBRATION_GATE)
         zooms = chip_zooms(np.array([c.box for c in found]), stock.zoom)
         chips = [cut_chip(c.scene.levelled, c.box, z) for c, z in zip(found, zooms, strict=True)]
         with torch.no_grad():

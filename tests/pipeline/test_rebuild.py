@@ -10,6 +10,10 @@ from swathmap.models.detector import load_detector
 from swathmap.models.recipe.scenes import compose
 from swathmap.models.recipe.sdvd import read_tiles
 from swathmap.models.recipe.stocks import fine_stock, simulate_stock
+from swathmap.pipeline.rebuild import windows_of
+from swathmap.schemas.settings import Settings
+from swathmap.transforms.fusion.fuse import fuse
+from swathmap.transforms.sonar.observe import observe
 
 
 def rebuild(*arguments):
@@ -54,3 +58,9 @@ def test_a_brief_rebuild_gives_detectors_that_load(tmp_path):
         assert (
             load_detector(str(tmp_path / f"{name}.onnx")).card.scales == load_detector().card.scales
         )
+
+
+def test_the_scotsman_which_no_training_saw_is_one_wreck_contact():
+    detector, windows = load_detector(), windows_of(shared_path("recordings/xtf-wreck"))
+    found = fuse([observe(w, detector, Settings()) for w in windows], Settings(), detector.card)
+    assert [c.confidence > 0.9 for c in found.contacts if c.label == "wreck"] == [True]
