@@ -118,7 +118,9 @@ def _named_month(text: str) -> int | None:
 
     try:  # two defaults show whether the text left anything out
         days = {
-            parser.parse(text[:40], default=datetime(n, n, n), dayfirst=True, ignoretz=True).toordinal()
+            parser.parse(
+                text[:40], default=datetime(n, n, n), dayfirst=True, ignoretz=True
+            ).toordinal()
             for n in (1, 3)
         }
     except (ValueError, ArithmeticError):
