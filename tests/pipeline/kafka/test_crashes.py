@@ -41,7 +41,7 @@ def test_nothing_is_lost(tmp_path):
         swathmap("process", *inputs, "--out", tmp_path / "batch", "--model", "anomaly")
     (folder := tmp_path / "sonar").mkdir()
     recorded = alpha.read_bytes()
-    step = len(recorded) // (10 * (KILLS + 3)) + 1
+    step = len(recorded) // (10 * (KILLS + 2)) + 1
     chunks = [recorded[start : start + step] for start in range(0, len(recorded), step)]
 
     with ExitStack() as stack:
@@ -57,20 +57,21 @@ def test_nothing_is_lost(tmp_path):
 
         def record(seconds):
             """The sonar's software writes on, whatever else is down."""
-            for _ in range(min(10, len(chunks))):
+            for _ in range(5):
                 sonar.write(chunks.pop(0))
-                time.sleep(seconds / 10)
+                time.sleep(seconds / 5)
 
         def start_station():
+            """Returns once it is mapping, so that each kill finds work under way."""
             began_us, process = time.time_ns() // 1000, start(stream)
-            eventually(lambda: (now := status_of(out)) and now.time_us > began_us)
+            record(0)
+            eventually(lambda: (now := status_of(out)) and now.time_us > began_us and now.windows)
             return process
 
         boat, other = start(follow), start(("feed", bravo, *options, "--speed", speed))
         for kill in range(KILLS):
             station = start_station()
             if kill == KILLS // 2:
-                eventually(lambda: status_of(out).windows or record(0.5))
                 broker.stop(kill=True)
                 record(OUTAGE_S)
                 eventually(lambda: status_of(out).problems)
@@ -86,7 +87,7 @@ def test_nothing_is_lost(tmp_path):
                 broker.process.send_signal(signal.SIGSTOP)
                 record(45)
                 broker.process.send_signal(signal.SIGCONT)
-            (killer := threading.Timer(rng.uniform(0.2, 3), station.kill)).start()
+            (killer := threading.Timer(rng.uniform(0.05, 2), station.kill)).start()
             record(killer.interval)
             assert station.wait() == -signal.SIGKILL, station.said()
 
