@@ -10,7 +10,8 @@ SHADOW = 0.25  # of the bed's level
 _QUANTILE = 0.65  # above the median, so that even a long shadow stays dark
 _SMOOTHING = 0.12  # of the range: fine near nadir, where the beam pattern is, and broad far out
 _FEW_ROWS = 28  # about seven metres
-_DRIFT = 1.5  # the bed itself may make a row this much brighter or darker
+_DRIFT = 1.2  # the bed itself may make a tile this much brighter or darker
+_STEP = 1.8  # but not, across the whole range, from one row to the next
 
 
 def range_profile(ground: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -58,8 +59,12 @@ def _row_gains(grey: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     seen = ~unseen[:, ::step]
     ordered = np.sort(grey[:, ::step] * seen, axis=1)
     bright = ordered[np.arange(len(grey)), -1 - seen.sum(axis=1) // 4] / np.float32(1.1 * SEABED)
-    level = np.clip(cv2.medianBlur(bright[:, None], 5)[:, 0], 1 / 4, 4)
-    return np.where(abs(np.log(level)) > np.log(_DRIFT), 1 / level, 1)
+    level = np.clip(cv2.medianBlur(bright[:, None], 5)[:, 0], 1 / 6, 6)
+    heard = level[seen.any(axis=1)]
+    if len(heard) < 4 or np.abs(np.log(heard[3:] / heard[:-3])).max() > np.log(_STEP):
+        return 1 / level
+    usual = float(np.sort(heard)[len(heard) // 2])
+    return np.full_like(level, min(max(usual, 1 / _DRIFT), _DRIFT) / usual)
 
 
 @lru_cache(maxsize=16)
