@@ -74,7 +74,8 @@ def is_vessel_name(name: str) -> bool:
 
 def encode_pings(batch: pa.RecordBatch) -> Iterator[bytes]:
     """One vessel's pings as message values, each well under a broker's default limit."""
-    ends = np.sum([sample_buffer(batch, side)[0] for side in SIDES], axis=0, dtype=np.int64)
+    port, starboard = (sample_buffer(batch, side)[0] for side in SIDES)
+    ends = port.astype(np.int64) + starboard
     start = 0
     while start < batch.num_rows:
         fits = int(np.searchsorted(ends, ends[start] + _MESSAGE_SAMPLE_BYTES, "right")) - 1

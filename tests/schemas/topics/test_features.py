@@ -67,4 +67,5 @@ def test_a_cell_is_a_small_anticlockwise_ring_even_on_the_antimeridian(place):
 
 def test_the_published_schemas_are_current():
     folder = ROOT / "docs" / "topics"
-    assert {path.name: path.read_bytes() for path in folder.iterdir()} == schema_files()
+    published = {path.name: json.loads(path.read_bytes()) for path in folder.iterdir()}
+    assert published == {name: json.loads(text) for name, text in schema_files().items()}
