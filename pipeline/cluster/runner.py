@@ -42,15 +42,12 @@ def read_options(beam_args: Sequence[str], *, streaming: bool) -> beam_options.P
     local = is_local(options)
     if local:
         check_beam_options(list(beam_args))
-    standard.streaming = streaming and not local
+    standard.streaming = streaming
     worker = options.view_as(beam_options.WorkerOptions)
     if local and not worker.default_sdk_harness_log_level:
         worker.default_sdk_harness_log_level = "ERROR"  # its workers write to this terminal
     if streaming and not worker.max_cache_memory_usage_mb:
         worker.max_cache_memory_usage_mb = 100  # or each look at state is a call to the runner
-    direct = options.view_as(beam_options.DirectOptions)
-    if streaming and local and direct.direct_running_mode != "in_memory":
-        raise UserError("The local runner keeps state safely only in memory. Use another runner.")
     ours = options.view_as(ClusterOptions)
     for name in ("split_seconds", "lateness_seconds"):
         if (value := getattr(ours, name)) is not None and not value > 0:

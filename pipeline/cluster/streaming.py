@@ -41,10 +41,10 @@ def stream_on_runner(
     until_idle_s: float | None = None,
 ) -> None:
     options = runner.read_options(beam_args, streaming=True)
-    if runner.is_local(options) and until_idle_s is None:
+    if runner.is_local(options):
         raise UserError(
-            "Without a cluster's runner, nothing would be published until the end. Give --runner, "
-            "or give a folder as --out and run a shore station."
+            "Beam's local runner cannot run the graph for fleets. Name a cluster's --runner or, "
+            "for a shore station, give no --runner and a folder as --out."
         )
     pipeline = runner.new_pipeline(options)
     job = Job.prepare(out, settings)

@@ -102,13 +102,13 @@ def test_a_disordered_topic_gives_the_local_map(command, cluster, messages, expe
     assert "hold a map that was not made in" in refusal
 
 
-def test_pings_lost_to_retention_are_reported(command, messages, tmp_path):
+def test_pings_lost_to_retention_are_reported(command, cluster, messages, tmp_path):
     topics = Topics()
     topics.send(messages[:30], partitions=[0])
     with closing(KafkaAdminClient(bootstrap_servers=topics.address)) as admin:
         admin.delete_records({TopicPartition(f"{topics.survey}.pings", 0): 7})
 
-    options = ("--until-idle=0", "--runner=FnApiRunner")
+    options = ("--until-idle=0", *cluster.options)
     command.run("stream", *topics.options, "--out", tmp_path / "run", *options)
 
     (rejection,) = read_topic(topics.address, f"{topics.survey}.rejected")
