@@ -12,7 +12,7 @@ from ...schemas.maps import Pass
 from .painter import Grid, Painter
 from .store import Store
 
-_PIECE_PX = 2048
+_PIECE_PX = 1536
 # Unless a pixel size is set, it doubles from the finest until the mosaic is within these.
 _FINEST_M = 0.05
 _SWEPT_PIXELS = 32e6
@@ -81,7 +81,7 @@ def write_geotiff(
     transform = rasterio.Affine(grid.pixel, 0, grid.west, 0, -grid.pixel, grid.north)
     with (
         tempfile.TemporaryDirectory(prefix=".mosaic-", dir=path.parent) as scratch,
-        rasterio.Env(GDAL_CACHEMAX=48 << 20),
+        rasterio.Env(GDAL_CACHEMAX=16 << 20),
     ):
         plain = Path(scratch, "plain.tif")
         layout = {
@@ -107,7 +107,7 @@ def write_geotiff(
             level=1,
             overview_resampling=overviews,
             bigtiff="IF_SAFER",
-            num_threads="ALL_CPUS",
+            sparse_ok=True,
         )
 
 
