@@ -32,6 +32,8 @@ _LEVEL_CELLS = 17
 _UNITY = 48  # a ratio of 1 to the seabed, which leaves a byte room for echoes five times as bright
 _TONES = np.rint(SEABED + 36 * np.log2((np.arange(256) / _UNITY + 0.1) / 1.1)).astype(np.uint8)
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
+_BATCH = 8  # chips, all from one image
+_DOUBT = (0.12, 0.97)  # confidences between these are worth a second opinion
 _NESTED = 0.5  # a box with this share inside a better one is a part of the same object
 
 
@@ -62,18 +64,19 @@ class DenseDetector:
 
     def _scan(self, image: np.ndarray, index: int) -> Boxes:
         stage, levelled = self._stages[index], level(image)
-        grid = self._run(index, pad_to_stride(levelled))
+        (grid,) = self._run(index, pad_to_stride(levelled)[None])
         candidates, screened = peaks(grid, stage.gate)
         if not len(candidates):
             return Boxes.empty()
 
         zooms = chip_zooms(candidates, stage.zoom)
-        chips = [cut_chip(levelled, *pair) for pair in zip(candidates, zooms, strict=True)]
+        chips = np.stack([cut_chip(levelled, *c) for c in zip(candidates, zooms, strict=True)])
         verdicts = self._verify(chips)
-        # Mirrored along the track, an object is still itself: a second opinion, where it matters.
-        again = np.flatnonzero(self._score(verdicts, screened, index).max(1) > self.card.floor / 2)
+        # Mirrored along the track, an object is still itself: that gives a second opinion.
+        first = self._score(verdicts, screened, index).max(axis=1)
+        again = np.flatnonzero((first > _DOUBT[0]) & (first < _DOUBT[1]))
         if len(again):
-            mirrored = self._verify([chips[i][::-1] for i in again])
+            mirrored = self._verify(chips[again, ::-1])
             mirrored[:, 1] *= -1
             verdicts[again] = (verdicts[again] + mirrored) / 2
         confidence = self._score(verdicts, screened, index)
@@ -83,9 +86,10 @@ class DenseDetector:
         which, label = np.nonzero((confidence >= self.card.floor) & (areas(xyxy) > 0)[:, None])
         return _without_parts(Boxes(xyxy[which], confidence[which, label], label))
 
-    def _verify(self, chips: Sequence[np.ndarray]) -> np.ndarray:
+    def _verify(self, chips: np.ndarray) -> np.ndarray:
         """For each chip a box, then a logit for every label of every scale."""
-        return np.stack([self._run(len(self._stages), chip).ravel() for chip in chips])
+        batches = (chips[i : i + _BATCH] for i in range(0, len(chips), _BATCH))
+        return np.concatenate([self._run(len(self._stages), b)[..., 0, 0] for b in batches])
 
     def _score(self, verdicts: np.ndarray, screened: np.ndarray, index: int) -> np.ndarray:
         first = 4 + sum(len(earlier.calibration) for earlier in self._stages[:index])
@@ -95,8 +99,8 @@ class DenseDetector:
         return (0.5 + 0.5 * np.tanh(logits / 2)).astype(np.float32)
 
     def _run(self, part: int, pixels: np.ndarray) -> np.ndarray:
-        feed = {"part": np.array(part), "pixels": pixels[None, None]}
-        return self._session.run(None, feed)[0][0]
+        feed = {"part": np.array(part), "pixels": pixels[:, None]}
+        return self._session.run(None, feed)[0]
 
 
 def feature_model() -> "ModelProto":

@@ -127,6 +127,8 @@ def write_detector(
 def _calibrate(
     verified: np.ndarray, screened: np.ndarray, labels: np.ndarray, label: int
 ) -> tuple[float, float, float]:
+    if np.unique(labels == label).size < 2:  # too little training to judge by, so never claimed
+        return 0, 0, -10
     weights = np.where(labels == BACKGROUND, _RARITY, 1)
     fit = LogisticRegression().fit(np.column_stack([verified, screened]), labels == label, weights)
     return float(fit.coef_[0, 0]), float(fit.coef_[0, 1]), float(fit.intercept_[0])

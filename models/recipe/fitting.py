@@ -96,8 +96,10 @@ def candidates(
         scenes = [compose(rng, stock) for _ in range(_SCREEN_BATCH)]
         with torch.no_grad():
             grids = screen.eval()(as_input(np.stack([s.levelled for s in scenes]))).numpy()
+        # A screen that has barely begun to learn passes nothing, so its best few stand in.
+        least = min(gate, float(np.quantile(grids[:, 4:], 0.998)))
         for scene, grid in zip(scenes, grids, strict=True):
-            boxes, logits = peaks(np.ascontiguousarray(grid), gate)
+            boxes, logits = peaks(np.ascontiguousarray(grid), least)
             truth = scene.truth[:, :4]
             grazed = intersections(boxes, truth).sum(axis=1) > 0.15 * areas(boxes)
             for i, overlaps in enumerate(iou(boxes, truth)):
