@@ -1,4 +1,4 @@
-"""Installs the four source folders as subpackages of `swathmap`. Dataflow's --setup_file uses it."""
+"""Installs the source folders as subpackages of `swathmap`, also for Dataflow's --setup_file."""
 
 from setuptools import find_packages, setup
 

@@ -5,7 +5,7 @@ number is NaN and an absent side is empty bytes.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -49,7 +49,7 @@ PING_SCHEMA = pa.schema(
     ]
 )
 
-Samples = np.ndarray | Sequence[bytes] | pa.Array | None
+Samples: TypeAlias = np.ndarray | Sequence[bytes] | pa.Array | None
 
 
 def ping_batch(

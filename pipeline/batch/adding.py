@@ -28,7 +28,7 @@ def is_survey(folder: Path) -> bool:
 def pings_in(inputs: Iterable[str | Path]) -> Iterator[list[str]]:
     """The inputs, with each survey folder replaced by its pings, those not yet archived too."""
     with ExitStack() as stack:
-        places = []
+        places: list[str] = []
         for given in map(Path, inputs):
             found = [given]
             if is_survey(given):

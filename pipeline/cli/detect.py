@@ -2,7 +2,7 @@
 
 import sys
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Exit, Option
 
@@ -66,7 +66,7 @@ def detect(
         _tell(f"Pixels of {pixel_size:g} m are too coarse to look for: {', '.join(hidden)}.")
 
     count = failures = 0
-    facing = side.value if side else None
+    facing: Any = side.value if side else None
     results = detect_files(detector, paths, pixel_size, facing, settings, workers)
     for path, boxes in zip(paths, results, strict=True):
         if isinstance(boxes, UserError):

@@ -61,11 +61,13 @@ def process(
     words = inputs or []
     first_option = next((i for i, word in enumerate(words) if word.startswith("--")), len(words))
     paths, beam_args = words[:first_option], words[first_option:]
+    if bool(kafka) != bool(survey):
+        raise UserError("--kafka and --survey go together: --kafka HOST:PORT --survey NAME.")
     if not paths and not survey:
         raise UserError("Name a recording or a folder of them, before any Beam options.")
 
     with ExitStack() as stack:
-        if survey:
+        if kafka and survey:
             paths.append(_history(kafka, survey, config, stack))
         if wants_runner([*paths, out, settings.model], beam_args):
             from ..cluster.batch import process_on_runner
@@ -103,7 +105,7 @@ def process(
         raise typer.Exit(1)
 
 
-def _history(servers: str | None, survey: str, config: Path | None, stack: ExitStack) -> str:
+def _history(servers: str, survey: str, config: Path | None, stack: ExitStack) -> str:
     from ..kafka.history import copy_history
     from ..kafka.settings import load_kafka_settings
 

@@ -67,7 +67,7 @@ def draw_map(found: SurveyMap, title: str = "Ensemble map") -> bytes:
 def _frame(found: SurveyMap) -> tuple[ToPixels, float] | None:
     """The way from degrees to pixels that fits everything in, and the metres in a pixel."""
     ids = cell_array(found.cells)["h3"]
-    places = [earth.to_degrees(earth.centres(ids[:: len(ids) // 20_000 + 1]))]
+    places: list[tuple] = [earth.to_degrees(earth.centres(ids[:: len(ids) // 20_000 + 1]))]
     places += [(p.track.latitude, p.track.longitude) for p in found.passes]
     places += [([c.latitude], [c.longitude]) for c in found.contacts[:_MARKED]]
     latitude, longitude = map(np.concatenate, zip(*places, strict=True))

@@ -14,7 +14,7 @@ def load(tmp_path, text, **overrides):
     [
         'layback_m = 12.5\nheading = "course"\ncrs = "EPSG:32633"\n',
         '\ufeffLayback = 12.5\r\n\r\nHEADING = " Course"\r\nCRS = 32633\r\n',
-        '# river\nlayback-m = "12.5"\nheading = "course"\ncrs = "EPSG:32633"\n[Kafka]\nservers = "a:1"',
+        '# river\nlayback-m = "12.5"\nheading = "course"\ncrs = "EPSG:32633"\n[Kafka]\na = 1',
     ],
 )
 def test_a_file_as_people_type_it(tmp_path, text):

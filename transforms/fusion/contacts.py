@@ -111,7 +111,8 @@ def _contact(
         sightings,
         key=lambda s: (s.detection.label != label, s.detection.cut, -s.detection.confidence),
     )
-    odds = score(looks, echoes, settings.threshold or labels.get(label).threshold)
+    threshold = settings.threshold or labels.get(label).threshold
+    odds = score(looks, echoes, threshold, may_pass=size_m(best.detection) < LARGE_M)
     odds += _OTHER_LABEL * (label != labels.target.name) + _ALL_WEAK * group.weak
     return Contact(
         id=base64.b32encode(digest(founder.id, 5).to_bytes(5)).decode(),

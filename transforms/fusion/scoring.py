@@ -26,7 +26,9 @@ _FOUND_AGAIN = 3.5
 _EMPTY_POD = 0.9  # the share of POD that a look which showed nothing at all is held to
 
 
-def score(looks: Sequence[ContactLook], echoes: Container[str], threshold: float) -> float:
+def score(
+    looks: Sequence[ContactLook], echoes: Container[str], threshold: float, may_pass: bool = True
+) -> float:
     """`echoes` has the passes that saw a highlight there. A direction counts less when repeated."""
     hits = [_logit(k.confidence) - _logit(threshold) if k.detection_id else None for k in looks]
     rows = []
@@ -37,6 +39,8 @@ def score(looks: Sequence[ContactLook], echoes: Container[str], threshold: float
     beams = earth.unit([beam_deg(look.heading_deg, look.side) for look in looks] * 3)
     sums = pooled(np.array(rows).T.ravel(), beams, np.arange(3) * len(looks))
     support, doubt, absence = sums.tolist()
+    if not may_pass:  # nothing the size of a wreck swims by
+        return support - doubt
     sure = [hit for hit in hits if hit is not None]
     stays = _ONE_HIT + _ONE_SURER * max(sure) + _FOUND_AGAIN * (len(sure) - 1) - absence
     return -float(np.logaddexp(doubt - support, -stays))

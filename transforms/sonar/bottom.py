@@ -29,7 +29,7 @@ def find_bottom(
     Nothing nearer than `start_m` was recorded.
     """
     blank = int(start_m / bin_m + 0.5)
-    contrast = _edges(np.sum(sides, axis=0, dtype=np.float32), blank)
+    contrast = _edges(np.array(sides, np.float32).sum(axis=0), blank)
     rows = np.arange(len(contrast))
     best = contrast.max(axis=1)
     # Of edges that are nearly as strong, the nearest is the bed, and its top is a few bins on.

@@ -53,8 +53,8 @@ def echogram(
     size = min(max(round(merge), 1), len(echo))
     if size > 1:
         echo = cv2.blur(echo, (1, size), borderType=cv2.BORDER_REPLICATE)
-        index = np.arange(len(echo))
-        along_m = np.interp(index - (1 - size % 2) / 2, index, along_m)
+        row = np.arange(len(echo))
+        along_m = np.interp(row - (1 - size % 2) / 2, row, along_m)
     return Echogram(echo, along_m, bin_m, bool(pings["ground_range"][rows[0]]), size)
 
 

@@ -48,6 +48,7 @@ def test_the_wreck_is_one_contact_to_starboard_with_its_shadow_beyond(tmp_path):
     line = Line(48.44545, -68.827935, 327.1)  # from the first fix to the last
     contacts = json.loads((tmp_path / "contacts.geojson").read_text())["features"]
     (wreck,) = (c for c in contacts if c["properties"]["label"] == "wreck")
+    assert wreck["properties"]["rank"] == 1
     ((along, starboard),) = line.locate(*wreck["geometry"]["coordinates"][::-1])
     assert 25 < along < 45
     assert 3 < starboard < 13

@@ -15,7 +15,9 @@ def centre_m(mask, pixel_m):
 
 
 @given(st.floats(0, 360), st.integers(17, 40), st.floats(3, 12), st.sampled_from([-1, 1]))
-def test_a_chip_is_centred_with_the_shadow_to_the_right(tmp_path_factory, heading, along, out, side):
+def test_a_chip_is_centred_with_the_shadow_to_the_right(
+    tmp_path_factory, heading, along, out, side
+):
     ahead = np.exp(1j * np.radians(heading))
     trip = Voyage([(0j, 40 * ahead)], [Thing(ahead * (0.71 * along + 1j * side * out))])
     folder = make_survey(tmp_path_factory.mktemp("chip"), trip)
@@ -35,7 +37,9 @@ def test_passes_that_missed_have_chips_too(tmp_path):
     with Store(folder) as store:
         for look in misses:
             blue, *_, alpha = np.moveaxis(view_chip(store, fish, look), -1, 0)
-            assert centre_m((blue > 200) & (alpha > 0), view_side_m(fish) / len(blue)) == pytest.approx([0, 0], abs=0.1)
+            assert centre_m(
+                (blue > 200) & (alpha > 0), view_side_m(fish) / len(blue)
+            ) == pytest.approx([0, 0], abs=0.1)
 
 
 def test_a_chip_shows_nothing_beyond_the_swath(tmp_path):
