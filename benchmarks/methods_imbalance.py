@@ -1,13 +1,17 @@
 """The second paper's ResNet-50 window recipe at each imbalance, beside the bundled model.
 
-    python -m benchmarks.methods_imbalance
+    python -m benchmarks.methods_imbalance [MODEL.onnx ...]
 
 Both are scored on the test passes of the SDVD split. The network stays as ImageNet left it, its
 pooled features are made once (in bfloat16, and kept on disk), and a softmax head is fitted to
 convergence for each ratio. Windows are 196 px every 30 px, the floor is 0.5 and NMS is at 0.2.
+
+The bundled weights have seen the test passes, so name the models that `make model` builds
+without them, such as .cache/model/without-river.onnx.
 """
 
 import hashlib
+import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -103,6 +107,6 @@ if __name__ == "__main__":
     training, test = (read_tiles(SHARED / "labelled/sdvd", (split,)) for split in ("train", "test"))
     tell(f"{len(test)} test tiles, {sum(len(tile.boxes) for tile in test)} with the effigy")
     rows = [*window_rows(training, test), detector_row("anomaly", "anomaly", test)]
-    rows.append(detector_row("bundled", "body", test))
+    rows += [detector_row(model, "body", test) for model in sys.argv[1:]]
     header = ["Detector", "Precision", "Recall", "F1", "F1 at its best threshold"]
     print_table(header, [[name, *(f"{value:.3f}" for value in own)] for name, own in rows])

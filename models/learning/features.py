@@ -42,7 +42,7 @@ def load_backbone(name: str = BUNDLED, weights: Path | None = None) -> Backbone:
     from .networks import export, pretrained
 
     network = pretrained(name, weights=weights)
-    # The paper's method, on the chips as they are. DINOv2 does far worse upside down.
+    # The paper's method, on the chips as they are: each further view would double its time.
     return Backbone(export(network), network.input_px, (), views=1, mirrors=False)
 
 
