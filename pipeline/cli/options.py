@@ -34,6 +34,12 @@ Vessel = Annotated[str | None, Option("--vessel", metavar="NAME", help="The boat
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
+def split_beam_options(words: list[str]) -> tuple[list[str], list[str]]:
+    """The inputs, and all from the first option that the command did not know."""
+    first = next((index for index, word in enumerate(words) if word.startswith("--")), len(words))
+    return words[:first], words[first:]
+
+
 def check_beam_options(words: list[str]) -> None:
     """Beam ignores options that it does not know, which would hide a mistyped one of ours."""
     if not words:

@@ -58,9 +58,7 @@ def process(
         target=target,
         search_area=area,
     )
-    words = inputs or []
-    first_option = next((i for i, word in enumerate(words) if word.startswith("--")), len(words))
-    paths, beam_args = words[:first_option], words[first_option:]
+    paths, beam_args = options.split_beam_options(inputs or [])
     if bool(kafka) != bool(survey):
         raise UserError("--kafka and --survey go together: --kafka HOST:PORT --survey NAME.")
     if not paths and not survey:

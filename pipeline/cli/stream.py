@@ -22,6 +22,7 @@ from .options import (
     Target,
     Vessel,
     check_beam_options,
+    split_beam_options,
 )
 from .serve import Basemap, Host, Port, Token
 
@@ -66,9 +67,7 @@ def stream(
     from ...schemas.settings import load_settings
     from ..cluster.choice import wants_runner
 
-    given = [*(sources or ()), *context.args]
-    first_option = next((k for k, word in enumerate(given) if word.startswith("--")), len(given))
-    inputs, beam_args = given[:first_option], given[first_option:]
+    inputs, beam_args = split_beam_options([*(sources or ()), *context.args])
     if bool(inputs) == bool(kafka) or bool(kafka) != bool(survey):
         raise UserError("Give either a SOURCE, or --kafka HOST:PORT with --survey NAME.")
     if kafka and (vessel or follow or nmea or nav or crs or speed != "max"):
