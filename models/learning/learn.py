@@ -95,10 +95,12 @@ def views_of(window: np.ndarray, count: int, rng: Generator) -> list[np.ndarray]
 def with_background(
     samples: Samples, rng: Generator, count: int = STAND_INS
 ) -> tuple[Samples, list[str]]:
-    """The samples with stand-ins where they have too little background, and notes for people."""
+    """The samples with stand-in background, and notes for people.
+
+    Even plenty of background needs them: it may show another bottom than the chips do, and the
+    model would then take the chips' bottom for the object.
+    """
     have = int((samples.label == 0).sum())
-    if have >= ENOUGH_BACKGROUND:
-        return samples, []
     objects = rng.permutation(np.flatnonzero(samples.label))[:count]
     side = samples.windows.shape[1]
     pixels_m = [scale.pixel_m for scale in samples.scales(1)]
@@ -108,7 +110,7 @@ def with_background(
     fresh = samples.source.max() + 1 + np.arange(len(added) - len(objects))
     note = (
         f"With {have} windows of background, simulated seabed and the chips' edges stood in for "
-        "more. Pictures of your own empty seabed (--background) will cut false alarms."
+        "more. Pictures of your own empty seabed (--background) can cut false alarms."
     )
     return replace(
         samples,
@@ -116,7 +118,7 @@ def with_background(
         label=np.pad(samples.label, (0, len(added))),
         source=np.concatenate([samples.source, samples.source[objects], fresh]),
         given=np.pad(samples.given, (0, len(added))),
-    ), [note]
+    ), [note] if have < ENOUGH_BACKGROUND else []
 
 
 def layout_of(samples: Samples, screen: Screen | None) -> Layout:

@@ -21,7 +21,7 @@ from .labels import Labelled
 
 MIN_OBJECTS = 5
 BACKGROUND_STEP = 100 / WINDOW_PX  # of a window's side
-ENOUGH_BACKGROUND = 200  # windows; with fewer, stand-ins are added
+ENOUGH_BACKGROUND = 200  # windows; with fewer, the user is told
 
 _SMALLEST_CHIP_PX = 16
 _CONTEXT = 2.5  # a window's side, in object lengths

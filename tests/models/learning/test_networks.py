@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.stills import plant, seabed, write_chips
+from support.stills import plant, save, seabed, write_chips
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 timm = pytest.importorskip("timm", reason="needs the train extra")
@@ -58,9 +58,11 @@ def test_a_backbone_gives_the_same_features_in_onnx_runtime(weights):
 
 
 def test_train_makes_a_truncated_network_that_tells_chips_apart(tmp_path, weights):
-    chips, model = write_chips(tmp_path / "chips", 6, ("disc",)), tmp_path / "m.onnx"
-    options = "--pixel-size 0.04 --side starboard --backbone test_resnet --stages 2 --imbalance 2"
-    options += " --batch 8 --rate 0.01 --epochs 8 --every-window"
+    chips, model = write_chips(tmp_path / "chips", 10, ("disc",)), tmp_path / "m.onnx"
+    for number in range(20):
+        save(chips / f"background/{number}.png", seabed((64, 64), 20 + number))
+    options = "--pixel-size 0.04 --side starboard --backbone test_resnet --stages 2 --imbalance 1"
+    options += " --batch 4 --rate 0.01 --epochs 8 --every-window"
     arguments = ["train", str(chips), "--out", str(model), "--weights", str(weights)]
     build_app(("train",))([*arguments, *options.split()], standalone_mode=False)
     empty, found = seabed((64, 64), 50), seabed((64, 64), 51)
