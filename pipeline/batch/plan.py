@@ -61,17 +61,26 @@ def plan_splits(
                     owning = last if context else window_at(segment.last_us)
                     low, high = max(first, index * span), min(owning + 1, (index + 1) * span)
                     wanted[group, index] += [low, high] if low < high else []
+    spans: list[tuple[str, int, int]] = []
+    for (group, _), ends in sorted(wanted.items()):
+        if not ends:
+            continue
+        first, stop = min(ends), max(ends)
+        # Runners deal splits out by count, so a sliver joins its neighbour.
+        if spans and spans[-1][::2] == (group, first) and stop - spans[-1][1] <= 1.25 * span:
+            first = spans.pop()[1]
+        spans.append((group, first, stop))
     splits = []
-    for key, ends in sorted(wanted.items(), key=lambda item: item[0][::-1]):
-        if ends:
-            first, stop = min(ends), max(ends)
-            begin_us, end_us = blocks_of(first).start * BLOCK_US, stop * BLOCK_US
-            read = [
-                p
-                for p in parts[key]
-                if p.segment.last_us >= begin_us and p.segment.first_us < end_us
-            ]
-            splits.append(Split(first, stop, sorted(read, key=lambda p: p.segment.first_us)))
+    for group, first, stop in sorted(spans, key=lambda found: found[1]):
+        begin_us, end_us = blocks_of(first).start * BLOCK_US, stop * BLOCK_US
+        near = range(first // span, (stop - 1) // span + 1)
+        once = {(p.path, id(p.segment)): p for index in near for p in parts[group, index]}
+        read = [
+            p
+            for p in once.values()
+            if p.segment.last_us >= begin_us and p.segment.first_us < end_us
+        ]
+        splits.append(Split(first, stop, sorted(read, key=lambda p: p.segment.first_us)))
     return splits
 
 

@@ -85,7 +85,7 @@ def test_the_mosaic_shows_each_object_in_its_place(survey):
     assert grey[2:4].min() > grey[4] == 0
 
 
-@pytest.mark.parametrize("span", [1, 3, 1000])
+@pytest.mark.parametrize("span", [1, 3, 8, 9, 10, 1000])
 def test_any_splitting_gives_the_same_windows(recording, span):
     sources = assign_vessels([index_recording(str(recording), SETTINGS)], SETTINGS)
     split = [w for s in plan_splits(sources, span) for w in read_split(s, SETTINGS)]
