@@ -9,7 +9,7 @@ demo: .venv/has-swathmap
 	$(BIN)/swathmap demo
 
 test: .venv/has-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-cluster: .venv/has-dev
 	$(BIN)/pytest -m cluster

@@ -190,7 +190,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="*", default=["stages", "scaling"], metavar="PART")
-    parser.add_argument("--minutes", type=int, default=30, help="of the smaller input")
+    parser.add_argument("--minutes", type=int, default=60, help="of the smaller input")
     arguments = parser.parse_args()
     parts = {
         "stages": partial(stages, arguments.minutes),

@@ -218,7 +218,12 @@ def startup(bench: Bench) -> Iterator[Row]:
     ):
         ours = median([swathmap(*arguments) for _ in range(2 * bench.runs + 1)])
         yield Row(
-            name, str(ours), "", f"{ours.wall_s:.2f} s", f"{limit_s} s", ours.wall_s <= limit_s
+            name,
+            f"{ours.cpu_s:.2f} s CPU",
+            "",
+            f"{ours.wall_s:.2f} s",
+            f"{limit_s} s",
+            ours.wall_s <= limit_s,
         )
 
 

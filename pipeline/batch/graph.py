@@ -14,7 +14,7 @@ from ...schemas.settings import Settings
 from ...transforms.detection import GatherEvidence
 from ...transforms.sonar.windows import PingWindow
 from ..survey.store import Store
-from .plan import Split, read_split
+from .plan import Split, read_splits
 
 
 def run_graph(splits: Sequence[Split], folder: Path, beam_args: Sequence[str] = ()) -> None:
@@ -39,12 +39,12 @@ class ReadPings(beam.PTransform):
     settings: Settings
 
     def expand(self, pipeline: beam.pvalue.PBegin) -> beam.PCollection:
-        encoded = [msgspec.msgpack.encode(split) for split in self.splits]
+        encoded = [msgspec.msgpack.encode(sorted(self.splits, key=lambda split: split.first))]
         return pipeline | beam.Create(encoded, reshuffle=False) | beam.FlatMap(_read, self.settings)
 
 
-def _read(split: bytes, settings: Settings) -> Iterator[PingWindow]:
-    return read_split(msgspec.msgpack.decode(split, type=Split), settings)
+def _read(splits: bytes, settings: Settings) -> Iterator[PingWindow]:
+    return read_splits(msgspec.msgpack.decode(splits, type=list[Split]), settings)
 
 
 class _StoreEvidence(beam.DoFn):

@@ -1,8 +1,8 @@
 """Splits work by time, within files and across them, so that any worker can take any split."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 
 import msgspec
 import pyarrow as pa
@@ -22,6 +22,7 @@ from ...transforms.sonar.windows import (
 from .sources import Source, read_segment
 
 SPLIT_WINDOWS = 150  # a quarter of an hour; each split reads four blocks more for its history
+_OPEN_RECORDINGS = 4
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -85,12 +86,20 @@ def plan_splits(
 
 
 def read_split(split: Split, settings: Settings, opener: Opener = LOCAL) -> Iterator[PingWindow]:
-    """A split's windows. Only the blocks that a window still needs are held."""
+    return read_splits([split], settings, opener)
 
-    @cache
-    def recording(path: str) -> Recording:
-        return open_recording(path, settings, opener)
 
+def read_splits(
+    splits: Iterable[Split], settings: Settings, opener: Opener = LOCAL
+) -> Iterator[PingWindow]:
+    """Recordings stay open from one split to the next, since opening an image decodes it all."""
+    recording = lru_cache(_OPEN_RECORDINGS)(lambda path: open_recording(path, settings, opener))
+    for split in splits:
+        yield from _windows(split, recording)
+
+
+def _windows(split: Split, recording: Callable[[str], Recording]) -> Iterator[PingWindow]:
+    """Only the blocks that a window still needs are held."""
     arriving: dict[int, dict[str, list[pa.RecordBatch]]] = defaultdict(lambda: defaultdict(list))
     held: dict[str, dict[int, pa.RecordBatch]] = defaultdict(dict)
     parts = iter(split.parts)
