@@ -17,7 +17,7 @@ try:
     from torch import nn
 except ImportError as error:
     raise UserError(
-        f"This needs PyTorch and timm ({error}). Install them with: pip install 'swathmap[train]'. "
+        f"This needs PyTorch and timm ({error}). In a clone, run: pip install '.[train]'. "
         "`swathmap learn` without --backbone needs neither."
     ) from error
 

@@ -95,7 +95,7 @@ def test_a_survey_is_scored_against_the_truth(recording, tmp_path):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("train chips --out m.onnx", "swathmap[train]"),
+        ("train chips --out m.onnx", ".[train]"),
         ("learn chips/bar --out m.onnx", "no labels"),
         ("learn chips --out chips/chips.toml", "ends in .onnx"),
         ("evaluate chips --model anomaly", "--rename bar=anomaly"),
