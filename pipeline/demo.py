@@ -37,7 +37,7 @@ def run_demo(
             f"{out} is not empty, and simulated pings must not join a survey. Use a new --out."
         )
     survey = scenarios.demo(seed)
-    print("A simulated search: four passes over a body, some rocks, and a fish that moves on.")
+    print("A simulated search: crossing passes over a body, some rocks, and a fish that moves on.")
     with ExitStack() as lasting:
         urls = []
 

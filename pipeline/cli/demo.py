@@ -32,6 +32,9 @@ def demo(
     from functools import partial
 
     from ...schemas.settings import load_settings
+    from ..startup import load_local_beam
+
+    load_local_beam()
     from ..demo import run_demo
     from ..web.server import serving
 

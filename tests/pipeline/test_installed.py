@@ -40,7 +40,9 @@ def test_an_install_with_only_its_declared_dependencies_maps_a_recording(kind, t
 
 
 def test_the_demo_ranks_the_body_first_above_a_fish_seen_once(tmp_path):
-    printed = swathmap("demo", "--speed", 1000, "--port", 0, cwd=tmp_path).stdout
+    done = swathmap("demo", "--speed", 1000, "--port", 0, cwd=tmp_path)
+    printed = done.stdout
+    assert "WARNING" not in done.stderr
     assert "The planted body is contact 1," in printed
     assert "The passing fish is contact" in printed
     features = json.loads((tmp_path / "demo-survey/contacts.geojson").read_text())["features"]
