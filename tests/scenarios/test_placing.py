@@ -115,6 +115,7 @@ def test_whole_metre_fixes_give_a_smooth_track(course_deg):
         pings[name] = np.round(pings[name] * degree_m) / degree_m
     survey_map = map_of([batch(pings, heading_deg=None)])
     line.assert_found(survey_map, plates, within_m=1.2, size_share=0.25)
+    assert all(0 <= pod <= 0.92 for pod in survey_map.cells["pod"].to_pylist())  # one look's most
     assert len(survey_map.passes) == 1
 
 

@@ -92,8 +92,10 @@ def _ground(
     view = cover(strips, rows, earth.centres(cells), side_m, max_resolution_m)
     looks = np.zeros(len(rows), LOOK)
     looks["h3"], looks["pass"], looks["khz"] = cells, strips["pass"][rows], strips["khz"][rows]
-    for name in ("seen", "suited", "pod"):
+    for name in ("seen", "suited"):
         looks[name] = np.rint(np.minimum(getattr(view, name), 1) * WHOLE)
+    # Where a yawing boat sweeps ground twice, it is still one look.
+    looks["pod"] = np.rint(view.pod / np.maximum(view.suited, 1) * WHOLE)
     looks["beam_deg"] = np.rint(earth.bearing(view.beam))
     touched = np.flatnonzero(looks["seen"])
     return rows[touched], looks[touched]
