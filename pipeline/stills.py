@@ -1,7 +1,6 @@
 """Running a detector over many image files, on all the cores."""
 
 import glob
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +12,7 @@ from ..models.images import Side, detect_image
 from ..schemas.errors import UserError
 from ..schemas.images import images_under, read_image
 from ..schemas.settings import Settings
+from .cores import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,11 +34,6 @@ def find_images(inputs: Sequence[str]) -> list[str]:
         else:  # Windows shells leave globs to the program
             paths += sorted(glob.glob(given, recursive=True)) or [given]  # noqa: PTH207
     return paths
-
-
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
 
 
 def share_cores(images: int) -> tuple[int, int]:

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 
+from ..cores import usable_cores
+
 _PINGS_A_WORKER = 4_000  # fewer are done before another process could start on them
 
 
 def worker_count(pings: int) -> int:
     """Processes worth using, this one included."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     # A worker that cannot be forked takes seconds to start.
-    return max(1, min(cores, pings // (_PINGS_A_WORKER * (1 if _can_fork() else 15))))
+    return max(1, min(usable_cores(), pings // (_PINGS_A_WORKER * (1 if _can_fork() else 15))))
 
 
 @contextmanager

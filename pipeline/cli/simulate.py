@@ -68,14 +68,13 @@ def simulate(
         raise BadParameter("name one file to write, as in: swathmap simulate search.xtf")
     target = Path(path or out or "")
 
-    import os
-
     from rich.console import Console
     from rich.progress import track
 
     from ...models import simulator
     from ...models.simulator import files, variants
     from ...schemas.errors import UserError
+    from ..cores import usable_cores
 
     console = Console(stderr=True)
     progress: dict[str, Any] = {"description": "Simulating", "console": console, "transient": True}
@@ -91,7 +90,7 @@ def simulate(
         survey = variants.with_sonar(survey, samples, ping_rate, sixteen_bit, log, two_frequencies)
         survey = variants.with_boat(survey, altitude, layback, hide_layback, gps_error)
         survey = variants.moved(survey, latitude, longitude, start)
-        batches = simulator.simulate(survey, threads=min(os.cpu_count() or 1, 4))
+        batches = simulator.simulate(survey, threads=min(usable_cores(), 4))
         total = -(-survey.pings // simulator.pings.BATCH_PINGS)
         files.write_recording(target, survey, track(batches, total=total, **progress))
     except OSError as error:

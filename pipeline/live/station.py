@@ -1,7 +1,6 @@
 """The shore station: runs the live graph on a source, and leaves a whole survey folder."""
 
 import errno
-import os
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from ...models.detector import load_detector
 from ...schemas.errors import UserError
 from ...schemas.settings import Settings
 from ...schemas.topics.status import StationStatus
+from ..cores import usable_cores
 from ..survey import mapstore
 from ..survey.fuser import Fuser
 from ..survey.outputs import write_contacts, write_outputs
@@ -102,7 +102,7 @@ class _Station:
         self._listing = Budget(0.005, CONTACTS_EVERY_S)
 
     def run(self, beam_args: Sequence[str]) -> dict[str, Any]:
-        count = min(os.cpu_count() or 1, MAX_LANES)
+        count = min(usable_cores(), MAX_LANES)
         folder, intake = self._store.folder, self._intake
         self._lanes = [Lane(folder, intake, self._announce, beam_args) for _ in range(count)]
         try:
