@@ -83,6 +83,13 @@ class OnnxModel:
         )
 
 
+def gpu_providers() -> list[str]:
+    """Those that the installed build of ONNX Runtime has."""
+    import onnxruntime
+
+    return [name for name in _GPU_PROVIDERS if name in onnxruntime.get_available_providers()]
+
+
 def open_session(model: bytes, threads: int = 1) -> "InferenceSession":
     """An ONNX Runtime session that sleeps when idle, on a GPU if the installed build has one."""
     import onnxruntime
@@ -93,8 +100,8 @@ def open_session(model: bytes, threads: int = 1) -> "InferenceSession":
     options.log_severity_level = 4  # failures are raised, and reported once by the caller
     options.enable_mem_pattern = False  # it keeps a plan for every image size that it has met
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    gpus = [name for name in _GPU_PROVIDERS if name in onnxruntime.get_available_providers()]
-    return onnxruntime.InferenceSession(model, options, providers=[*gpus, "CPUExecutionProvider"])
+    providers = [*gpu_providers(), "CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(model, options, providers=providers)
 
 
 def open_model(path: Path, threads: int = 1) -> OnnxModel:

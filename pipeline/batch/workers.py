@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 
+from ...models.detector import gpu_providers
 from ..cores import usable_cores
 
 _PINGS_A_WORKER = 4_000  # fewer are done before another process could start on them
@@ -37,10 +38,7 @@ def started_workers(count: int) -> Iterator[ProcessPoolExecutor]:
 
 
 def _can_fork() -> bool:
-    from onnxruntime import get_available_providers
-
-    gpu = "CUDAExecutionProvider" in get_available_providers()
-    return sys.platform == "linux" and not gpu and threading.active_count() == 1
+    return sys.platform == "linux" and not gpu_providers() and threading.active_count() == 1
 
 
 def _follow_parent() -> None:
