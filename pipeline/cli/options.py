@@ -34,6 +34,11 @@ Vessel = Annotated[str | None, Option("--vessel", metavar="NAME", help="The boat
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
+def check_topics(kafka: str | None, survey: str | None) -> None:
+    if bool(kafka) != bool(survey):
+        raise UserError("--kafka and --survey go together: --kafka HOST:PORT --survey NAME.")
+
+
 def split_beam_options(words: list[str]) -> tuple[list[str], list[str]]:
     """The inputs, and all from the first option that the command did not know."""
     first = next((index for index, word in enumerate(words) if word.startswith("--")), len(words))

@@ -59,8 +59,7 @@ def process(
         search_area=area,
     )
     paths, beam_args = options.split_beam_options(inputs or [])
-    if bool(kafka) != bool(survey):
-        raise UserError("--kafka and --survey go together: --kafka HOST:PORT --survey NAME.")
+    options.check_topics(kafka, survey)
     if not paths and not survey:
         raise UserError("Name a recording or a folder of them, before any Beam options.")
 

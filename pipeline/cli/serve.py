@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ...schemas.errors import UserError
-from .options import Area, Config
+from .options import Area, Config, check_topics
 
 Port = Annotated[
     int | None,
@@ -48,8 +48,7 @@ def serve(
     config: Config = None,
 ) -> None:
     """Show a survey as a web map, live while it is being made."""
-    if (kafka is None) != (survey is None):
-        raise UserError("--kafka and --survey go together: --kafka HOST:PORT --survey NAME.")
+    check_topics(kafka, survey)
     from ..web.server import serving
     from ..web.source import Source
 
