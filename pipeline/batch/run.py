@@ -55,8 +55,10 @@ def process_recordings(
                 _gather(store, fresh, earlier, pool, count, beam_args)
             store.add_inputs([source.input for source in fresh])
             store.put(failed=failures)
-            for review in [*reviews, *store.reviews()]:  # the survey's own come last, and stand
-                store.add_review(review)
+            own = {review.contact_id for review in store.reviews()}
+            for review in reviews:
+                if review.contact_id not in own:
+                    store.add_review(review)
             Fuser(store).settle()
             return write_outputs(store, read_map(store))
 

@@ -242,3 +242,9 @@ def test_reviews_follow_a_survey_that_is_mapped_again(recording, survey, tmp_pat
     with Store(tmp_path / "again") as store:
         last = read_contacts(store)[-1]
     assert (last.id, last.status, last.remarks) == (best.id, "rejected", "a log")
+
+    with Store(first) as store:
+        store.add_review(Review(contact_id="OLD", status="rejected", remarks="a stone", **place))
+    process(tmp_path / "again", recording, reviewed=first)
+    with Store(tmp_path / "again") as store:
+        assert [review.remarks for review in store.reviews()] == ["a log"]
