@@ -1,12 +1,13 @@
 """What a cluster run costs, and how it scales: python -m benchmarks.cluster [PART...]
 
 stages   CPU and bytes of each step of a batch run, for one hour of the reference survey
-scaling  one worker against two, and ten times the input, on Beam's multi-process runner
-stream   CPU for each live boat, on Prism with a real broker (needs Go and Java)
+scaling  one worker against two, and ten times the input, on Flink or Beam's multi-process runner
+stream   CPU for each live boat, on Flink with a real broker
+
+Flink and the broker need Java and Maven.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import time
@@ -15,12 +16,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import numpy as np
 import psutil
 import pyarrow as pa
 
 from .common import ROOT, SWATHMAP, print_table, scratch, simulated, tell, warm
+
+sys.path.append(str(ROOT / "tests"))  # for the servers that the tests start
 
 _SETTLE_S = 25
 
@@ -80,44 +85,43 @@ def stages(minutes: int) -> None:
     print_table(["Files", "MB an hour"], [[k, f"{n * hourly / 1e6:.2f}"] for k, n in sizes.items()])
 
 
-def scaling(minutes: int) -> None:
-    """Each worker has one core, which the launcher shares. The larger input is ten outings."""
-    one = warm(simulated(duration=60 * minutes))
+def scaling(minutes: int, runner: str, rounds: int, keep: Path | None) -> None:
+    """Each worker has one core, which the launcher and the runner share. A day is an outing."""
     with scratch() as folder:
-        for day in range(10):
-            _move(one, folder / "ten" / f"{day}.xtf", day)
-        runs = [
-            (minutes, one, 1),
-            (10 * minutes, folder / "ten", 1),
-            (10 * minutes, folder / "ten", 2),
-        ]
-        rows = [_run(*run, folder / f"out{number}") for number, run in enumerate(runs)]
-    header = ["Minutes", "Workers", "Wall s", "CPU s", "Largest worker MB", "Launcher MB"]
-    header += ["Busiest worker's CPU s"]
+        days = (keep or folder) / f"{minutes} minutes"
+        if not (days / "9.xtf").exists():
+            one = simulated(duration=60 * minutes)
+            for day in range(10):
+                _move(one, days / f"{day}.xtf", day)
+        for path in days.iterdir():
+            warm(path)
+        cases = [(minutes, days / "0.xtf", 1), (10 * minutes, days, 1), (10 * minutes, days, 2)]
+        runs = [[_run(*case, runner) for case in cases] for _ in range(rounds)]
+    rows = np.median(runs, axis=0)
+    header = ["Minutes", "Workers", "Wall s", "CPU s", "Worker MB", "Launcher MB", "Java MB"]
     print_table(header, [[f"{value:.4g}" for value in row] for row in rows])
     small, large, shared = rows
-    print(f"Two workers: {large[2] / shared[2]:.2f} times one worker's throughput.")
+    each = ", ".join(f"{one[2] / two[2]:.2f}" for _, one, two in runs)
+    print(f"Two workers: {large[2] / shared[2]:.2f} times one worker's throughput ({each}).")
     print(
-        f"Ten times the input: {large[2] / small[2]:.1f} times as long, and "
-        f"{large[4] / small[4]:.2f} times the worker's memory."
+        f"Ten times the input: {large[2] / small[2]:.1f} times as long, {large[4] / small[4]:.2f} "
+        f"times the worker's memory and {large[5] / small[5]:.2f} times the launcher's."
     )
 
 
 def stream(boats: int = 4, seconds: int = 60) -> None:
-    sys.path.insert(0, str(ROOT / "tests"))
-    from support import cluster as harness
     from support.kafka import new_survey, read_topic, shared_broker
+    from support.servers import wait_for
 
     address, survey = shared_broker().address, new_survey()
     topics = ("--kafka", address, "--survey", survey)
     with scratch() as folder, ExitStack() as stack:
         for boat in range(boats):
             _move(simulated(duration=180), folder / f"{boat}.xtf", boat)
-        pool, options = stack.enter_context(harness.cluster(folder, sys.executable, os.environ))
+        pool, options = stack.enter_context(_flink(folder, 2))
 
         def start(*arguments: object) -> None:
-            environment = os.environ | harness.LAUNCHER_VARIABLES
-            child = subprocess.Popen([SWATHMAP, *map(str, arguments)], env=environment)
+            child = subprocess.Popen([SWATHMAP, *map(str, arguments)])
             stack.callback(child.wait)
             stack.callback(child.kill)
 
@@ -128,7 +132,7 @@ def stream(boats: int = 4, seconds: int = 60) -> None:
             return (sum(sum(worker.cpu_times()[:2]) for worker in workers) - before) / span_s
 
         start("stream", *topics, "--out", folder / "run", *options)
-        harness.wait_for(pool.running, "a worker")
+        wait_for(pool.running, "a worker")
         time.sleep(_SETTLE_S)
         idle = cores(10)
         for boat in range(boats):
@@ -142,27 +146,49 @@ def stream(boats: int = 4, seconds: int = 60) -> None:
     )
 
 
-def _run(minutes: int, source: Path, workers: int, out: Path) -> list[float]:
-    tell(f"{minutes} minutes, {workers} worker(s)")
-    options = ["--runner=FnApiRunner", "--direct_running_mode=multi_processing"]
-    options += [f"--direct_num_workers={workers}", "--partition_hours=0"]
-    began = time.perf_counter()
-    launcher = psutil.Popen(
-        [SWATHMAP, "process", source, "--out", out, *options], stdout=subprocess.DEVNULL
-    )
-    launcher.cpu_affinity(psutil.Process().cpu_affinity()[:workers])
-    peak_mb, cpu_s = Counter[int](), {}
-    while launcher.poll() is None:
-        time.sleep(0.1)
-        with suppress(psutil.Error):
-            for member in [launcher, *launcher.children(recursive=True)]:
-                peak_mb[member.pid] = max(peak_mb[member.pid], member.memory_info().rss / 1e6)
-                cpu_s[member.pid] = sum(member.cpu_times()[:2])
+@contextmanager
+def _flink(folder: Path, size: int) -> Iterator[tuple[Any, list[str]]]:
+    from support.cluster import workers
+    from support.flink import Flink
+    from support.servers import bare_environment
+
+    with (
+        Flink(folder, size) as flink,
+        workers(flink, folder, sys.executable, bare_environment()) as pool,
+    ):
+        yield pool, [*flink.options, *pool.options, "--environment_cache_millis=10000"]
+
+
+def _run(minutes: int, source: Path, workers: int, runner: str) -> list[float]:
+    """From the command's start to its end. Flink is already up, and has run no job yet."""
+    this = psutil.Process()
+    with scratch() as folder, ExitStack() as stack:
+        stack.callback(this.cpu_affinity, cores := this.cpu_affinity())
+        this.cpu_affinity(cores[-workers:])
+        if runner == "flink":
+            _, options = stack.enter_context(_flink(folder, workers))
+        else:
+            options = ["--runner=FnApiRunner", "--direct_running_mode=multi_processing"]
+            options += [f"--direct_num_workers={workers}"]
+        java = {one.pid: sum(one.cpu_times()[:2]) for one in this.children()}
+        command = [SWATHMAP, "process", source, "--out", folder / "run", "--partition_hours=0"]
+        began = time.perf_counter()
+        launcher = subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL)
+        peak_mb, cpu_s = Counter[int](), {}
+        while launcher.poll() is None:
+            time.sleep(0.2)
+            for member in this.children(recursive=True):
+                with suppress(psutil.Error):
+                    peak_mb[member.pid] = max(peak_mb[member.pid], member.memory_info().rss / 1e6)
+                    cpu_s[member.pid] = sum(member.cpu_times()[:2]) - java.get(member.pid, 0)
+        wall_s = time.perf_counter() - began
     if launcher.returncode:
         raise RuntimeError("swathmap process failed")
-    wall_s, own_mb = time.perf_counter() - began, peak_mb.pop(launcher.pid)
-    busiest_s = max(cpu_s[pid] for pid in peak_mb)
-    return [minutes, workers, wall_s, sum(cpu_s.values()), max(peak_mb.values()), own_mb, busiest_s]
+    launcher_mb, java_mb = peak_mb.pop(launcher.pid), sum(peak_mb.pop(pid) for pid in java)
+    row = [minutes, workers, wall_s, sum(cpu_s.values()), max(peak_mb.values())]
+    row += [launcher_mb, java_mb]
+    tell(" ".join(f"{value:.4g}" for value in row))
+    return row
 
 
 def _move(recording: Path, to: Path, days: int) -> None:
@@ -177,7 +203,7 @@ def _move(recording: Path, to: Path, days: int) -> None:
             batch = batch.set_column(place, name, pc.add(batch[name], step))
         return batch
 
-    to.parent.mkdir(exist_ok=True)
+    to.parent.mkdir(parents=True, exist_ok=True)
     write_xtf(to, map(moved, read_pings(open_recording(str(recording)))))
 
 
@@ -191,10 +217,15 @@ def main() -> None:
     )
     parser.add_argument("parts", nargs="*", default=["stages", "scaling"], metavar="PART")
     parser.add_argument("--minutes", type=int, default=60, help="of the smaller input")
+    parser.add_argument("--runner", choices=["flink", "local"], default="flink", help="for scaling")
+    parser.add_argument("--rounds", type=int, default=3, help="of which the median is given")
+    parser.add_argument("--keep", type=Path, help="a folder in which scaling's input stays")
     arguments = parser.parse_args()
     parts = {
         "stages": partial(stages, arguments.minutes),
-        "scaling": partial(scaling, arguments.minutes),
+        "scaling": partial(
+            scaling, arguments.minutes, arguments.runner, arguments.rounds, arguments.keep
+        ),
         "stream": stream,
     }
     for part in arguments.parts:

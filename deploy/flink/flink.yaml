@@ -16,6 +16,7 @@ data:
     execution.checkpointing.dir: file:///checkpoints
     execution.checkpointing.savepoint-dir: file:///checkpoints/savepoints
     restart-strategy.type: exponential-delay
+    restart-strategy.exponential-delay.attempts-before-reset-backoff: 4
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

@@ -68,7 +68,7 @@ def process_on_runner(
     if resuming and files.exists(job.path(SUMMARY_NAME)):
         print(f"{out} already holds this run, finished.", file=sys.stderr)
     else:
-        build_graph(pipeline, job, vessel, resuming)
+        build_graph(pipeline, job, vessel)
         if not runner.run(pipeline):
             return None
     if not files.exists(job.path(SUMMARY_NAME)):
@@ -79,7 +79,7 @@ def process_on_runner(
     return msgspec.json.decode(files.read_file(job.path(SUMMARY_NAME)))
 
 
-def build_graph(pipeline: beam.Pipeline, job: Job, vessel: str | None, resuming: bool) -> None:
+def build_graph(pipeline: beam.Pipeline, job: Job, vessel: str | None) -> None:
     options = pipeline.options.view_as(runner.ClusterOptions)
     span = math.ceil(options.split_seconds * 1e6 / BLOCK_US) if options.split_seconds else None
     fusion = Fusion(job.settings, job.card, REGION_RESOLUTION, REGION_RESOLUTION)
@@ -99,7 +99,7 @@ def build_graph(pipeline: beam.Pipeline, job: Job, vessel: str | None, resuming:
     outings = (
         plan.splits
         | "SpreadSplits" >> beam.Reshuffle()
-        | "Observe" >> _Observe(job, resuming)
+        | "Observe" >> _Observe(job)
         | "ByOuting" >> beam.FlatMap(_by_outing, AsSingleton(plan.layout))
     )
     stages = [*fusion.stages(fusion.chain), *results.stages()]
@@ -175,11 +175,10 @@ class _Observe(beam.PTransform):
     """Splits -> their evidence, without the pictures, which are stored on the spot."""
 
     job: Job
-    resuming: bool
 
     def expand(self, splits: beam.PCollection) -> beam.PCollection:
         job = self.job
-        read = splits | "ReadPings" >> beam.FlatMap(_read, job, self.resuming).with_outputs(
+        read = splits | "ReadPings" >> beam.FlatMap(_read, job).with_outputs(
             "stored", main="windows"
         )
         read.windows.element_type, read.stored.element_type = PingWindow, Evidence
@@ -188,15 +187,15 @@ class _Observe(beam.PTransform):
             | GatherEvidence(job.settings, job.card, job.load_detector)
             | "StoreEvidence" >> beam.ParDo(StoreEvidence(job))
         )
-        return (fresh, read.stored) | beam.Flatten() if self.resuming else fresh
+        return (fresh, read.stored) | beam.Flatten()
 
 
-def _read(split: Split, job: Job, resuming: bool) -> Iterator[Any]:
+def _read(split: Split, job: Job) -> Iterator[Any]:
+    """An earlier try, the user's or the runner's, may have left the evidence of some windows."""
     done = set()
-    if resuming:
-        for found in stored_between(job, split.first, split.stop, {p.vessel for p in split.parts}):
-            done.add((found.vessel, found.window))
-            yield TaggedOutput("stored", found.split_images()[0])
+    for found in stored_between(job, split.first, split.stop, {p.vessel for p in split.parts}):
+        done.add((found.vessel, found.window))
+        yield TaggedOutput("stored", found.split_images()[0])
     with BeamOpener() as opener:
         for window in read_split(split, job.reading(), opener):
             if (window.vessel, window.index) not in done:

@@ -5,6 +5,8 @@ its windows. Readers keep one version of each window.
 """
 
 import hashlib
+import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +15,6 @@ from typing import Any
 import apache_beam as beam
 import h3
 import msgspec
-from apache_beam.utils.timestamp import Timestamp
 
 from ...schemas.errors import UserError
 from ...schemas.evidence import Evidence
@@ -27,11 +28,13 @@ _FILE_WINDOWS = 50  # the most work that a lost worker takes with it
 _NOWHERE = "nowhere"
 _READERS = 8
 
+_log = logging.getLogger(__name__)
+
 register_records(Evidence)
 
 
 class Stored(msgspec.Struct, frozen=True, array_like=True):
-    version: tuple[float, float]  # a streaming job's start and its event time; the later stands
+    version: tuple[float, float]  # when a streaming job began, and made this; the later stands
     evidence: Evidence
 
 
@@ -44,10 +47,10 @@ class StoreEvidence(beam.DoFn):
     def start_bundle(self) -> None:
         self.waiting: list[Stored] = []
 
-    def process(
-        self, evidence: Evidence, now: Timestamp = beam.DoFn.TimestampParam
-    ) -> Iterator[Evidence]:
-        version = (self.launched_s, float(now)) if self.launched_s else (0.0, 0.0)
+    def process(self, evidence: Evidence) -> Iterator[Evidence]:
+        _log.debug("Observe ran for %r, on window %d", evidence.vessel, evidence.window)
+        # Not event time: after going back to a checkpoint, a job may finish a window earlier.
+        version = (self.launched_s, time.time()) if self.launched_s else (0.0, 0.0)
         self.waiting.append(Stored(version, evidence))
         if len(self.waiting) >= _FILE_WINDOWS:
             self.finish_bundle()

@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import h3
 import msgspec
@@ -23,18 +24,18 @@ import numpy as np
 from msgspec.structs import replace
 
 from ...schemas.cards import ModelCard
-from ...schemas.evidence import Evidence
+from ...schemas.evidence import Evidence, Track
 from ...schemas.settings import Settings
 from ...transforms.fusion import earth
 from ...transforms.fusion.alignment import align
 from ...transforms.fusion.arrays import starts, unpack
 from ...transforms.fusion.contacts import HALO_M
-from ...transforms.fusion.fuse import fuse_contacts, join_passes
+from ...transforms.fusion.fuse import fuse_contacts
 from ...transforms.fusion.labels import Labels
 from ...transforms.fusion.landmarks import Outline, outline
 from ...transforms.fusion.looks import LOOK, bin_looks
 from ...transforms.fusion.notes import coarse_ground
-from ...transforms.fusion.passes import Run, newest
+from ...transforms.fusion.passes import End, Run, chain, newest
 from ...transforms.fusion.placing import Piece, Shift, place
 from ...transforms.fusion.strips import STRIP
 from ..survey.summary import Tally
@@ -100,11 +101,13 @@ class Fusion:
     def labels(self) -> Labels:
         return Labels(self.settings, self.card)
 
-    def stages(self, chain_key: Callable[[str, list[Evidence]], Iterable[Item]]) -> list[Stage]:
-        """`chain_key` calls `chain` on the evidence under one of the job's own keys."""
+    def stages(
+        self, chain_key: Callable[[str, list[Any]], Iterable[Item]], takes: Any = Evidence
+    ) -> list[Stage]:
+        """`chain_key` calls `chain` on the values under one of the job's own keys."""
         totals = () if self.live else ("Totals",)
         return [
-            Stage("Chain", Evidence, chain_key, ("Outline", "Link", "Place", *totals)),
+            Stage("Chain", takes, chain_key, ("Outline", "Link", "Place", *totals)),
             Stage("Outline", PassPart, self.outline, ("Assign",)),
             Stage("Link", Footprint, link, ("Assign",)),
             Stage("Assign", Outlined | AtSite, assign, ("Align",)),
@@ -115,21 +118,20 @@ class Fusion:
         ]
 
     def chain(
-        self, outing: str, evidence: list[Evidence], first_window: int = -(2**62)
+        self,
+        outing: str,
+        evidence: list[Evidence],
+        ends: Sequence[End] = (),
+        paths: Sequence[Track] = (),
     ) -> Iterator[Item]:
-        """The passes from `first_window` on. Earlier evidence shows how they began."""
         facts = newest(evidence)
-        owned = [found for found in facts if found.window >= first_window]
-        if not owned:
-            return
-        for run in join_passes(facts):
-            if legs := [leg for leg in run.legs if leg.window >= first_window]:
-                part = PassPart(outing, replace(run, legs=legs))
-                yield from (Item(stage, run.id, "", part) for stage in ("Outline", "Place"))
-        tracks = (stretch.track for found in owned for stretch in found.stretches)
+        for run in chain(facts, ends, paths):
+            part = PassPart(outing, run)
+            yield from (Item(stage, run.id, "", part) for stage in ("Outline", "Place"))
+        tracks = (stretch.track for found in facts for stretch in found.stretches)
         cells = {h3.latlng_to_cell(t.latitude[0], t.longitude[0], _SITE_RESOLUTION) for t in tracks}
         yield Item("Link", ALL, "", Footprint(outing, sorted(cells)))
-        yield Item("Totals", ALL, "", Totals(tallies=[Tally.total(map(Tally.of, owned))]))
+        yield Item("Totals", ALL, "", Totals(tallies=[Tally.total(map(Tally.of, facts))]))
 
     def outline(self, _: str, parts: list[PassPart]) -> Iterator[Item]:
         found = outline(_whole(parts), self.settings, self.labels)

@@ -8,6 +8,7 @@ from typing import Any
 
 import apache_beam as beam
 import msgspec
+from apache_beam.portability import common_urns
 from apache_beam.transforms import userstate
 from apache_beam.utils.timestamp import Timestamp
 from kafka import KafkaConsumer, TopicPartition
@@ -85,6 +86,35 @@ class _Producing(beam.DoFn):
 
     def teardown(self) -> None:
         self.producer.close()
+
+
+class AwaitCheckpoint(beam.PTransform):
+    """Holds changes back until Flink has them in a checkpoint.
+
+    After a failure it goes back to the last one, and need not pass through the same states again.
+    A contact that had been published since would then never be withdrawn.
+    """
+
+    def expand(self, changes: beam.PCollection) -> beam.PCollection:
+        # Flink holds back the input of a whole fused stage, so this must begin one.
+        held = changes | beam.Reshuffle() | _WithStableInput(_PassOn())
+        held.element_type = changes.element_type
+        return held
+
+
+class _WithStableInput(beam.ParDo):
+    """Beam's model has this flag, and its Python side no way to set it."""
+
+    def to_runner_api_parameter(self, context: Any, **more: Any) -> tuple[str, Any]:
+        urn, payload = super().to_runner_api_parameter(context, **more)
+        context.add_requirement(common_urns.requirements.REQUIRES_STABLE_INPUT.urn)
+        payload.requires_stable_input = True
+        return urn, payload
+
+
+class _PassOn(beam.DoFn):
+    def process(self, element: tuple[str, Changes]) -> Iterator[tuple[str, Changes]]:
+        yield element
 
 
 _WAITING = beam.DoFn.StateParam(userstate.BagStateSpec("waiting", RecordCoder(Changes)))

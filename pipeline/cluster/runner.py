@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -19,6 +20,8 @@ _OUR_OPTIONS = (
     *("config", "until-idle", "partition_hours", "split_seconds", "lateness_seconds"),
     *("kafka_config", "detach"),
 )
+_USER_ERROR = re.compile(rf"^{re.escape(UserError.__module__)}\.UserError: (.+)", re.MULTILINE)
+_ANY_ERROR = re.compile(r"^(?:Caused by: )?([\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
 
 
 class ClusterOptions(beam_options.PipelineOptions):
@@ -32,7 +35,24 @@ class ClusterOptions(beam_options.PipelineOptions):
         add("--kafka_config", help="A file with the [kafka] table, for the workers to read.")
 
 
-def read_options(beam_args: Sequence[str], *, streaming: bool) -> beam_options.PipelineOptions:
+class _FlinkOptions(beam_options.PipelineOptions):
+    """Options of Beam's job server for Flink, which its Python side does not declare."""
+
+    @classmethod
+    def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
+        for name in (
+            *("checkpointing_interval", "execution_retry_delay", "max_bundle_time_mills"),
+            *("number_of_execution_retries", "shutdown_sources_after_idle_ms"),
+        ):
+            parser.add_argument(f"--{name}", type=int)
+        parser.add_argument(
+            "--finish_bundle_before_checkpointing", action="store_true", default=None
+        )
+
+
+def read_options(
+    beam_args: Sequence[str], *, streaming: bool, endless: bool = False
+) -> beam_options.PipelineOptions:
     _refuse_misspellings(beam_args)
     options = beam_options.PipelineOptions(list(beam_args))
     standard = options.view_as(beam_options.StandardOptions)
@@ -48,12 +68,33 @@ def read_options(beam_args: Sequence[str], *, streaming: bool) -> beam_options.P
         worker.default_sdk_harness_log_level = "ERROR"  # its workers write to this terminal
     if streaming and not worker.max_cache_memory_usage_mb:
         worker.max_cache_memory_usage_mb = 100  # or each look at state is a call to the runner
+    if streaming and any(name in standard.runner.lower() for name in ("flink", "portable")):
+        _set_flink_defaults(options.view_as(_FlinkOptions), endless)
     ours = options.view_as(ClusterOptions)
     for name in ("split_seconds", "lateness_seconds"):
         if (value := getattr(ours, name)) is not None and not value > 0:
             raise UserError(f"--{name} must be above zero.")
     FileSystems.set_options(options)
     return options
+
+
+def _set_flink_defaults(flink: _FlinkOptions, endless: bool) -> None:
+    """What a stream needs to outlive a worker. A batch job's restarts only the cluster can set."""
+    wanted: dict[str, int] = {
+        # Otherwise what a bundle gives out during a checkpoint waits for more input, which for
+        # the steps that start a stream never comes.
+        "finish_bundle_before_checkpointing": True,
+        "max_bundle_time_mills": 100,  # a change waits for two bundles in every stage
+        "number_of_execution_retries": 2**31 - 1 if endless else 3,
+        "execution_retry_delay": 2000,
+    }
+    if endless:
+        wanted["checkpointing_interval"] = 10_000
+    else:
+        wanted["shutdown_sources_after_idle_ms"] = 0  # or a job with checkpoints never ends
+    for name, value in wanted.items():
+        if getattr(flink, name) is None:
+            setattr(flink, name, value)
 
 
 def _refuse_misspellings(beam_args: Sequence[str]) -> None:
@@ -65,6 +106,10 @@ def _refuse_misspellings(beam_args: Sequence[str]) -> None:
 
 def is_local(options: beam_options.PipelineOptions) -> bool:
     return "fnapi" in options.view_as(beam_options.StandardOptions).runner.lower()
+
+
+def rewinds_to_checkpoints(options: beam_options.PipelineOptions) -> bool:
+    return (options.view_as(_FlinkOptions).checkpointing_interval or 0) > 0
 
 
 def is_dry_run(options: beam_options.PipelineOptions) -> bool:
@@ -83,7 +128,8 @@ def run(pipeline: beam.Pipeline) -> bool:
     options = pipeline.options
     template = options.view_as(beam_options.GoogleCloudOptions).template_location
     waits = not (template or options.view_as(ClusterOptions).detach or is_dry_run(options))
-    logging.getLogger("apache_beam.runners.common").addFilter(_is_no_user_error)
+    for name in ("", "apache_beam.runners.common"):
+        logging.getLogger(name).addFilter(_is_no_user_error)
     try:
         result = pipeline.run()
         state = result.wait_until_finish() if waits else PipelineState.DONE
@@ -99,14 +145,21 @@ def run(pipeline: beam.Pipeline) -> bool:
 
 
 def _is_no_user_error(record: logging.LogRecord) -> bool:
-    """Beam logs the traceback of each error before it raises it."""
-    return not (record.exc_info and isinstance(record.exc_info[1], UserError))
+    """Beam logs the traceback of each error before it raises it. A worker's arrives as text."""
+    raised = record.exc_info and isinstance(record.exc_info[1], UserError)
+    return not (raised or _USER_ERROR.search(record.getMessage()))
 
 
-def _failure(cause: str) -> UserError:
-    # A worker's traceback names its cause last, and a crash of the runner itself first.
-    last = cause.splitlines()[-1 if "Traceback" in cause else 0]
+def cause_in(report: str) -> str:
+    """The line that says what went wrong, out of Python's and Java's tracebacks."""
+    for pattern in (_USER_ERROR, _ANY_ERROR):
+        if found := pattern.findall(report):
+            return found[-1].partition(" [while running")[0]
+    return report.splitlines()[0]
+
+
+def _failure(report: str) -> UserError:
     return UserError(
-        f"The job failed: {last[:1000]}\nThe runner's log has more. What was finished is kept, "
-        "and the same command goes on from there."
+        f"The job failed: {cause_in(report)[:1000]}\nThe runner's log has more. "
+        "What was finished is kept, and the same command goes on from there."
     )

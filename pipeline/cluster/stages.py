@@ -4,6 +4,7 @@ A batch job groups each stage's values once. A streaming job keeps them in state
 what changes. The functions are the same, and so is the answer.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 import msgspec
 from apache_beam.pvalue import TaggedOutput
+
+_log = logging.getLogger(__name__)
 
 
 class Item(NamedTuple):
@@ -34,6 +37,7 @@ class Stage:
         """The function, from encoded values to encoded values."""
         decode = msgspec.msgpack.Decoder(self.takes).decode
         if decoded := [decode(value) for value in values]:
+            _log.debug("%s ran for %r, on %d values", self.name, key, len(decoded))
             for stage, to, name, value in self.function(key, decoded):
                 if stage in self.feeds:
                     yield Item(stage, to, name, msgspec.msgpack.encode(value))

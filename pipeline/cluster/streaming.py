@@ -2,8 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import apache_beam as beam
 import msgspec
@@ -21,15 +20,21 @@ from .evidence import StoreEvidence, version_name
 from .fusion import Fusion
 from .incremental import Changes, RunOnChange
 from .partitions import ReadPings
-from .publishing import Features, Publish, PublishRejections, holds_messages, withdraw_map
+from .publishing import (
+    AwaitCheckpoint,
+    Features,
+    Publish,
+    PublishRejections,
+    holds_messages,
+    withdraw_map,
+)
 from .run import Job, read_run
-from .stages import Item, Stage, connect
+from .slots import Slots, slot_key
+from .stages import Stage, connect
 from .windowing import CutWindows
 
 CELL_RESOLUTION = 10  # 150 m wide: the cells that one new window makes a worker fuse again
 REGION_RESOLUTION = 8  # 1 km wide
-SLOT_WINDOWS = 300  # half an hour of one vessel is chained into passes under one key
-LOOK_BACK_SLOTS = 2  # so a straight run is one pass for an hour at least
 
 
 def stream_on_runner(
@@ -40,7 +45,7 @@ def stream_on_runner(
     beam_args: Sequence[str],
     until_idle_s: float | None = None,
 ) -> None:
-    options = runner.read_options(beam_args, streaming=True)
+    options = runner.read_options(beam_args, streaming=True, endless=until_idle_s is None)
     if runner.is_local(options):
         raise UserError(
             "Beam's local runner cannot run the graph for fleets. Name a cluster's --runner or, "
@@ -65,7 +70,7 @@ def build_graph(
 ) -> None:
     options = pipeline.options.view_as(runner.ClusterOptions)
     fusion = Fusion(job.settings, job.card, CELL_RESOLUTION, REGION_RESOLUTION, live=True)
-    stages = [*fusion.stages(partial(chain_slot, fusion)), *Features(fusion).stages()]
+    stages = [*Slots(fusion).stages(), *Features(fusion).stages()]
 
     def keep_up(stage: Stage) -> RunOnChange:
         depth = stages.index(stage)
@@ -77,8 +82,10 @@ def build_graph(
     windows, late = pings | CutWindows(broker.topics.pings, options.lateness_seconds)
     gather = GatherEvidence(job.settings, job.card, job.load_detector)
     evidence = windows | "Observe" >> (gather | beam.ParDo(StoreEvidence(job, time.time())))
-    slots = evidence | "BySlot" >> beam.FlatMap(by_slot)
+    slots = evidence | "BySlot" >> beam.Map(by_slot)
     changes = connect(stages, slots, keep_up)["Publish"]
+    if runner.rewinds_to_checkpoints(pipeline.options):
+        changes |= AwaitCheckpoint()
     _ = changes | "Publish" >> beam.ParDo(Publish(broker, fusion.labels.names))
     for name, rejections in {"Rejected": rejected, "Late": late}.items():
         _ = rejections | f"Publish{name}" >> beam.ParDo(PublishRejections(broker))
@@ -97,14 +104,6 @@ def _claim(job: Job, broker: Broker, kafka: KafkaSettings) -> None:
     job.claim(survey=broker.survey)
 
 
-def by_slot(
-    evidence: Evidence, now: Timestamp = beam.DoFn.TimestampParam
-) -> Iterator[tuple[str, Changes]]:
+def by_slot(evidence: Evidence, now: Timestamp = beam.DoFn.TimestampParam) -> tuple[str, Changes]:
     changes = Changes("", float(now), {version_name(evidence): msgspec.msgpack.encode(evidence)})
-    for later in range(LOOK_BACK_SLOTS + 1):
-        yield f"{evidence.window // SLOT_WINDOWS + later} {evidence.vessel}", changes
-
-
-def chain_slot(fusion: Fusion, key: str, evidence: list[Evidence]) -> Iterator[Item]:
-    slot, _, vessel = key.partition(" ")
-    return fusion.chain(vessel, evidence, int(slot) * SLOT_WINDOWS)
+    return slot_key(evidence), changes

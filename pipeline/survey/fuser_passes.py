@@ -15,6 +15,7 @@ from ...transforms.fusion.labels import Labels
 from ...transforms.fusion.landmarks import outline
 from ...transforms.fusion.looks import LOOK, bin_looks
 from ...transforms.fusion.passes import (
+    GAP_WINDOWS,
     LEAD_IN_WINDOWS,
     MAX_GAP_US,
     End,
@@ -27,7 +28,6 @@ from .mapstore import decode_piece, decode_shift
 from .mapstore_writing import IN_LIST, listed, write_pass, write_pieces
 from .store import Store
 
-_GAP_WINDOWS = MAX_GAP_US // BLOCK_US + 2
 _CATCH_UP_WINDOWS = 24  # older windows that are placed again with each new one
 _ALIGNED_WINDOWS = 60  # of one pass, in one live alignment
 _NEIGHBOURS = 5
@@ -96,7 +96,7 @@ class LivePasses:
         for pass_id in {row[1] for row in old} - {run.id for run in runs}:
             write_pass(self._store, pass_id, self._shift(pass_id) or Shift(), aligned=False)
         if (now := self._tips(vessel, windows.stop)) != tips:  # what follows may be another pass
-            following = (vessel, windows.stop, windows.stop + _GAP_WINDOWS)
+            following = (vessel, windows.stop, windows.stop + GAP_WINDOWS)
             db.execute(f"{_MARK_STALE} WHERE {within}", following)
             if {tip.pass_id for tip in now} != {tip.pass_id for tip in tips}:
                 passes = f"SELECT pass_id FROM map_pieces WHERE {within}"
@@ -108,7 +108,7 @@ class LivePasses:
         rows = self._db.execute(
             "SELECT pass_id, tip FROM map_pieces WHERE vessel = ? AND window >= ? AND window < ? "
             "ORDER BY end_us",
-            (vessel, window - _GAP_WINDOWS, window),
+            (vessel, window - GAP_WINDOWS, window),
         )
         return [_end(tip) for _, tip in sorted(dict(rows).items())]
 

@@ -4,6 +4,8 @@ from types import SimpleNamespace
 import pytest
 from support import cluster as harness
 from support.fleet import fleet, write_fleet
+from support.flink import Flink
+from support.servers import bare_environment
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +32,7 @@ def command(installed, tmp_path_factory):
     def start(*arguments, variables=()):
         return subprocess.Popen(
             [installed / "swathmap", *map(str, arguments)],
-            env=harness.bare_environment(**harness.LAUNCHER_VARIABLES, **dict(variables)),
+            env=bare_environment(**dict(variables)),
             cwd=elsewhere,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -56,8 +58,13 @@ def local_survey(command, recordings, tmp_path_factory):
     return out
 
 
+@pytest.fixture(scope="session")
+def flink(tmp_path_factory):
+    with Flink(tmp_path_factory.mktemp("flink")) as started:
+        yield started
+
+
 @pytest.fixture
-def cluster(installed, tmp_path):
-    with harness.cluster(tmp_path, installed / "python", harness.bare_environment()) as started:
-        pool, options = started
-        yield SimpleNamespace(pool=pool, options=options)
+def pool(flink, installed, tmp_path):
+    with harness.workers(flink, tmp_path, installed / "python", bare_environment()) as started:
+        yield started

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support import cluster as harness
 from support.fleet import assert_same_map
+from support.servers import bare_environment
 
 pytestmark = pytest.mark.cluster
 
@@ -29,7 +30,7 @@ def translate(installed, tmp_path):
         given = [f"--{name}={value}" for name, value in parameters.items()]
         done = subprocess.run(
             [*ISOLATED, installed / "python", "-I", script, *given, *SERVICE, *options],
-            env=harness.bare_environment(TMPDIR=str(tmp_path)),
+            env=bare_environment(TMPDIR=str(tmp_path)),
             cwd=tmp_path,
             capture_output=True,
             text=True,
@@ -62,7 +63,7 @@ def test_batch_translates_and_its_package_installs(translate, recordings, local_
     clean = harness.install(tmp_path / "clean", package)
     subprocess.run(
         [clean / "swathmap", "process", recordings, "--out", tmp_path / "survey"],
-        env=harness.bare_environment(),
+        env=bare_environment(),
         cwd=clean,
         check=True,
     )

@@ -2,7 +2,6 @@
 
 import random
 from collections import defaultdict
-from functools import partial
 from types import SimpleNamespace
 
 import h3
@@ -15,6 +14,7 @@ from support.evidence import CARD, START_S, Thing, Voyage, lawn
 from swathmap.pipeline.cluster import batch, streaming
 from swathmap.pipeline.cluster.fusion import Footprint, Fusion, link
 from swathmap.pipeline.cluster.incremental import Changes, compare, latest, next_tick_s
+from swathmap.pipeline.cluster.slots import SLOT_WINDOWS, Slots, slot_key
 from swathmap.schemas.maps import Contact, PlacedDetection
 from swathmap.schemas.settings import Settings
 from swathmap.transforms.fusion.arrays import unpack
@@ -48,11 +48,11 @@ def search(origin, seed, **changes):
     ).evidence()
 
 
-def run_stages(fusion, chain_key, keyed, seed=0):
+def run_stages(stages, keyed, seed=0):
     held = defaultdict(lambda: defaultdict(list))
     for key, value in keyed:
-        held["Chain"][key].append(value)
-    for stage in fusion.stages(chain_key):
+        held[stages[0].name][key].append(value)
+    for stage in stages:
         for key, values in held.pop(stage.name, {}).items():
             random.Random(seed).shuffle(values)
             for item in stage.apply(key, values):
@@ -62,14 +62,14 @@ def run_stages(fusion, chain_key, keyed, seed=0):
 
 def as_batch(evidence, config):
     fusion = Fusion(config, CARD, batch.REGION_RESOLUTION, batch.REGION_RESOLUTION)
-    return fusion, run_stages(fusion, fusion.chain, [(e.vessel, encode(e)) for e in evidence])
+    keyed = [(found.vessel, encode(found)) for found in evidence]
+    return fusion, run_stages(fusion.stages(fusion.chain), keyed)
 
 
 def as_stream(evidence, config):
     fusion = Fusion(config, CARD, streaming.CELL_RESOLUTION, streaming.REGION_RESOLUTION, live=True)
-    slots = [pair for found in evidence for pair in streaming.by_slot(found, 0)]
-    keyed = [(key, value) for key, changes in slots for value in changes.values.values()]
-    return fusion, run_stages(fusion, partial(streaming.chain_slot, fusion), keyed)
+    keyed = [(slot_key(found), encode(found)) for found in evidence]
+    return fusion, run_stages(Slots(fusion).stages(), keyed)
 
 
 def assert_as_in_one_piece(how, evidence, config):
@@ -104,15 +104,35 @@ def test_a_contact_where_three_regions_meet_is_found_once(how, resolution, seed)
 
 @pytest.mark.parametrize("how", [as_batch, as_stream])
 def test_sites_far_apart_and_a_pass_across_two_slots(how):
-    slot_s = 6 * streaming.SLOT_WINDOWS
+    slot_s = 6 * SLOT_WINDOWS
     across = (START_S // slot_s + 1) * slot_s - 3 - 150
     evidence = search((51.4, -2.6), 0, start_s=across, layback_m=20, recorded=True)
     evidence += search((-33.9, 151.2), 1, vessel="far away")
-    assert len({e.window // streaming.SLOT_WINDOWS for e in evidence if e.vessel == "boat"}) == 2
+    assert len({e.window // SLOT_WINDOWS for e in evidence if e.vessel == "boat"}) == 2
 
     whole = assert_as_in_one_piece(how, evidence + evidence[:9], Settings())
 
     assert len(whole.passes) == 8
+
+
+@pytest.mark.parametrize(("dropout_windows", "passes"), [(0, 2), (1, 2), (2, 6)])
+def test_a_straight_run_of_hours_is_one_pass_on_a_stream(dropout_windows, passes):
+    """It crosses four borders between slots, with a dropout at each, and comes a short way back."""
+    slot_s = 6 * SLOT_WINDOWS
+    length_m = 3 * slot_s + 200
+    voyage = Voyage(
+        [(0j, length_m + 0j), (length_m + 10j, length_m - 50 + 10j)],
+        [Thing(north_m + 5j) for north_m in (100, slot_s + 100, 3 * slot_s + 100, length_m - 20)],
+        layback_m=20,
+        recorded=True,
+        start_s=(START_S // slot_s + 1) * slot_s - 3 - 60,
+    )
+    evidence = [e for e in voyage.evidence() if e.window % SLOT_WINDOWS >= dropout_windows]
+
+    whole = assert_as_in_one_piece(as_stream, evidence, Settings(h3_resolution=12))
+
+    assert len({e.window // SLOT_WINDOWS for e in evidence}) == 5
+    assert len(whole.passes) == passes
 
 
 def test_an_outing_ends_only_at_a_long_break_in_all_that_a_vessel_may_have_logged():

@@ -1,16 +1,18 @@
-"""Streaming from a real broker on a portable runner, with two workers that have only the wheel."""
+"""Streaming from a real broker on Flink, with two workers that have only the wheel."""
 
 import json
 import random
-from contextlib import closing
+import time
+from collections import Counter
+from contextlib import closing, contextmanager
 from itertools import cycle
 
 import pyarrow.parquet as pq
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer, TopicPartition
-from support import cluster as harness
 from support.fleet import assert_same_map
 from support.kafka import new_survey, read_compacted, read_topic, shared_broker
+from support.servers import wait_for
 from swathmap.pipeline.kafka.settings import KafkaSettings
 from swathmap.pipeline.kafka.topics import ensure_topics
 from swathmap.schemas.formats.archive import write_archive
@@ -81,34 +83,35 @@ def _rounded(cell):
     return [round(v, 4) if isinstance(v, float) else v for v in map(cell.get, CELL_COLUMNS)]
 
 
-def test_a_disordered_topic_gives_the_local_map(command, cluster, messages, expected, tmp_path):
+def test_a_disordered_topic_gives_the_local_map(command, flink, pool, messages, expected, tmp_path):
     topics, rng = Topics(), random.Random(0)
     jumbled = [*messages, *rng.sample(messages, 20), b"not a ping"]
     rng.shuffle(jumbled)
     topics.send(jumbled)
 
-    out = tmp_path / "run"
-    command.run("stream", *topics.options, "--out", out, "--until-idle=1", *cluster.options)
+    out, options = tmp_path / "run", (*flink.options, *pool.options)
+    command.run("stream", *topics.options, "--out", out, "--until-idle=1", *options)
 
-    assert len(cluster.pool.workers) == 2
+    one, other = pool.steps()
+    assert one & other >= {"Observe", "Chain", "Outline", "Place", "Bin", "Cells", "Find"}
     assert topics.differences(expected) == []
     (rejection,) = read_topic(topics.address, f"{topics.survey}.rejected")
     assert json.loads(rejection.value)["reason"] == "undecodable"
     command.run("gather", out, "--out", tmp_path / "survey")
     assert_same_map(tmp_path / "survey", expected)
     refusal = command.run(
-        "stream", *topics.options, "--out", tmp_path / "other", *cluster.options, status=1
+        "stream", *topics.options, "--out", tmp_path / "other", *options, status=1
     )
     assert "hold a map that was not made in" in refusal
 
 
-def test_pings_lost_to_retention_are_reported(command, cluster, messages, tmp_path):
+def test_pings_lost_to_retention_are_reported(command, flink, pool, messages, tmp_path):
     topics = Topics()
     topics.send(messages[:30], partitions=[0])
     with closing(KafkaAdminClient(bootstrap_servers=topics.address)) as admin:
         admin.delete_records({TopicPartition(f"{topics.survey}.pings", 0): 7})
 
-    options = ("--until-idle=0", *cluster.options)
+    options = ("--until-idle=0", *flink.options, *pool.options)
     command.run("stream", *topics.options, "--out", tmp_path / "run", *options)
 
     (rejection,) = read_topic(topics.address, f"{topics.survey}.rejected")
@@ -116,36 +119,80 @@ def test_pings_lost_to_retention_are_reported(command, cluster, messages, tmp_pa
     assert topics.read("cells")
 
 
-def test_the_map_is_live_and_survives_a_killed_worker(
-    command, cluster, messages, expected, tmp_path
-):
-    topics, third = Topics(), len(messages) // 3
-    arguments = ("stream", *topics.options, "--out", tmp_path / "run", *cluster.options)
+@contextmanager
+def streaming(command, *arguments):
+    """Yields a function that waits for something while the command goes on."""
 
-    def wait_for(condition, what):
-        harness.wait_for(lambda: launcher.poll() is not None or condition(), what, 400, 1)
+    def meanwhile(condition, what):
+        wait_for(lambda: launcher.poll() is not None or condition(), what, 300, 0.5)
         assert launcher.poll() is None, launcher.communicate()[0]
 
-    launcher = command.start(*arguments)
-    try:
-        topics.send(messages[:third])
-        wait_for(lambda: topics.read("cells") and topics.read("contacts"), "a map of a part")
-        cluster.pool.running()[0].kill()
+    with command.start("stream", *arguments) as launcher:
+        try:
+            yield meanwhile
+        finally:
+            launcher.kill()
+
+
+def test_the_map_is_live_and_survives_a_killed_worker_and_task_manager(
+    command, flink, pool, messages, expected, tmp_path
+):
+    topics, third, out = Topics(), len(messages) // 3, tmp_path / "run"
+    options = (*flink.options_without_job_server, *pool.options, "--checkpointing_interval=2000")
+
+    def checkpoints(kind):
+        return flink.about_last_job("checkpoints")["counts"][kind]
+
+    topics.send(messages[:third])
+    with (
+        streaming(command, *topics.options, "--out", out, *options) as wait,
+        closing(KafkaAdminClient(bootstrap_servers=topics.address)) as admin,
+    ):
+        wait(lambda: topics.read("cells") and topics.read("contacts"), "a map of a part")
+        begun = checkpoints("total")
+        wait(lambda: checkpoints("completed") > begun, "a checkpoint")
+        # From now on, only that checkpoint knows of the first third.
+        sent = Counter(number % 3 for number in range(third))
+        admin.delete_records({TopicPartition(f"{topics.survey}.pings", k): sent[k] for k in sent})
+
+        before, stored = len(topics.read("cells")), len(list(out.rglob("*.msgpack")))
         topics.send(messages[2 * third :])
-        # Prism has no retries or checkpoints: it fails the job, and the user starts it again.
-        if not harness.JOB_ENDPOINT:
-            assert "The job failed" in launcher.communicate()[0]
-            launcher = command.start(*arguments)
-        before = len(topics.read("cells"))
-        wait_for(lambda: len(topics.read("cells")) > before, "the last third")
+        wait(lambda: len(list(out.rglob("*.msgpack"))) > stored, "work on the last third")
+        pool.running()[0].kill()
+        wait(lambda: checkpoints("restored") > 0, "a restart")
+        wait(lambda: len(topics.read("cells")) > before, "the last third")
+
         # A backlog fills the hole in each boat's day, on a partition that is new to the job.
-        with closing(KafkaAdminClient(bootstrap_servers=topics.address)) as admin:
-            admin.create_partitions({f"{topics.survey}.pings": 4})
-        harness.wait_for(lambda: topics.partitions() == 4, "the new partition")
+        admin.create_partitions({f"{topics.survey}.pings": 4})
+        wait(lambda: topics.partitions() == 4, "the new partition")
+        restored, stored = checkpoints("restored"), len(list(out.rglob("*.msgpack")))
         topics.send(messages[third : 2 * third], partitions=[3])
-        wait_for(lambda: topics.differences(expected) == [], "the whole map")
-    finally:
-        launcher.kill()
-        launcher.communicate()
-    command.run("gather", tmp_path / "run", "--out", tmp_path / "survey")
+        wait(lambda: len(list(out.rglob("*.msgpack"))) > stored, "work on the backlog")
+        flink.kill_and_replace_task_manager()
+        wait(lambda: checkpoints("restored") > restored, "another restart")
+        wait(lambda: topics.differences(expected) == [], "the whole map")
+
+    assert read_topic(topics.address, f"{topics.survey}.rejected") == []
+    command.run("gather", out, "--out", tmp_path / "survey")
     assert_same_map(tmp_path / "survey", expected)
+
+
+def test_nothing_is_published_that_a_restart_could_undo(command, flink, pool, messages, tmp_path):
+    topics, day_ms = Topics(), 86_400_000
+    never = (f"--checkpointing_interval={day_ms}", f"--min_pause_between_checkpoints={day_ms}")
+    options = (*flink.options, *pool.options, *never)
+
+    def held_back():
+        steps = flink.about_last_job("")["vertices"]
+        return any(
+            "AwaitCheck" in step["name"] and step["metrics"]["read-records"] for step in steps
+        )
+
+    topics.send(messages[:60])
+    with streaming(command, *topics.options, "--out", tmp_path / "run", *options) as wait:
+        wait(lambda: any("Cells" in steps for steps in pool.steps()), "cells to be fused")
+        wait(held_back, "cells to reach the last step")
+        time.sleep(3)
+        assert topics.read("cells") == {}
+        flink.about_last_job("checkpoints", "POST")
+        wait(lambda: topics.read("cells"), "cells to be published")

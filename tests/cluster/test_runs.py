@@ -149,7 +149,7 @@ def test_nothing_is_pickled_on_its_way_between_workers(live, tmp_path):
         broker = Broker.of(KafkaSettings(servers="localhost:9"), "pond", None)
         streaming.build_graph(pipeline, job, broker, None)
     else:
-        batch.build_graph(pipeline, job, None, resuming=True)
+        batch.build_graph(pipeline, job, None)
     coders = {}
 
     class Shuffles(beam.pipeline.PipelineVisitor):

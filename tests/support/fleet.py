@@ -11,7 +11,8 @@ from swathmap.models.simulator.scenarios import demo
 from swathmap.schemas.formats.xtf import write_xtf
 
 # Three of the regions that key a batch run's fusion meet here, and the body lies a metre away.
-CORNER = h3.cell_to_boundary(h3.latlng_to_cell(53.47, 14.66, 7))[0]
+# At this corner, Flink's hash also gives each of two workers some of the regions.
+CORNER = h3.cell_to_boundary(h3.latlng_to_cell(53.47, 14.66, 7))[3]
 SUMMARY_KEYS = ("pings", "pings_used", "passes", "searched_m2", "cells", "detections", "contacts")
 
 

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from ...schemas.evidence import Detection, Evidence, Stretch, Track
+from ..sonar.windows import BLOCK_US
 
 MAX_GAP_US = 10_000_000  # a line that goes on after a shorter dropout is still one pass
+GAP_WINDOWS = MAX_GAP_US // BLOCK_US + 2  # no pass goes on in a window further away
 MAX_SWING_DEG = 60.0  # between any two headings of a pass
 MAX_FOUND_LAYBACK_M = 100.0
 LEAD_IN_WINDOWS = 300  # how far back the boat's path is followed to find a towed fish
@@ -92,6 +94,19 @@ def chain(
                 if key in runs:
                     yield runs.pop(key)
         yield from runs.values()
+
+
+def skeleton(evidence: Evidence) -> Evidence:
+    """No more than `chain` needs to name the passes and find their ends."""
+
+    def ends(track: Track) -> Track:
+        return Track(*(knots[:: max(len(knots) - 1, 1)] for knots in astuple(track)))
+
+    stretches = [
+        replace(stretch, track=ends(stretch.track), altitude_m=[], swaths=[])
+        for stretch in evidence.stretches
+    ]
+    return replace(evidence, path=Track([], [], [], []), stretches=stretches, detections=[])
 
 
 def _with_detections(evidence: Evidence) -> list[tuple[Stretch, list[Detection]]]:
