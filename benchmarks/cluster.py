@@ -2,6 +2,7 @@
 
 stages   CPU and bytes of each step of a batch run, for one hour of the reference survey
 scaling  one worker against two, and ten times the input, on Flink or Beam's multi-process runner
+memory   one worker on Flink, for up to a hundred hours
 stream   CPU for each live boat, on Flink with a real broker
 
 Flink and the broker need Java and Maven.
@@ -28,6 +29,7 @@ from .common import ROOT, SWATHMAP, print_table, scratch, simulated, tell, warm
 sys.path.append(str(ROOT / "tests"))  # for the servers that the tests start
 
 _SETTLE_S = 25
+_COLUMNS = ("Minutes", "Workers", "Wall s", "CPU s", "Worker MB", "Launcher MB", "Java MB")
 
 
 def stages(minutes: int) -> None:
@@ -38,6 +40,7 @@ def stages(minutes: int) -> None:
     from swathmap.pipeline.cluster.fusion import Fusion
     from swathmap.pipeline.cluster.results import Results
     from swathmap.pipeline.cluster.run import Job
+    from swathmap.pipeline.cluster.stages import pack, pack_items, unpacked
     from swathmap.schemas.settings import Settings
     from swathmap.transforms.sonar.observe import observe
 
@@ -58,20 +61,22 @@ def stages(minutes: int) -> None:
         with timed("IndexRecordings"):
             splits = plan_splits(assign_vessels([index_recording(str(path), settings)], settings))
         sink.start_bundle()
+        facts: list[bytes] = []
         with timed("ReadPings"):
             windows = [window for split in splits for window in read_split(split, settings)]
         for window in windows:
             with timed("GatherEvidence"):
                 evidence = observe(window, detector, settings)
             with timed("StoreEvidence"):
-                for facts in sink.process(evidence):
-                    held["Chain"][facts.vessel].append(msgspec.msgpack.encode(facts))
-        sink.finish_bundle()
+                facts += map(msgspec.msgpack.encode, sink.process(evidence))
+        with timed("StoreEvidence"):
+            sink.finish_bundle()
+            held["Chain"]["boat"].append(pack(facts))
         for stage in (*fusion.stages(fusion.chain), *Results(job).stages()):
             for key, values in held[stage.name].items():
                 shuffled[stage.name] += sum(map(len, values))
                 with timed(stage.name):
-                    for item in stage.apply(key, values):
+                    for item in pack_items(stage.apply(key, unpacked(values))):
                         held[item.stage][item.key].append(item.value)
         written = {part.name: _size(part.rglob("*")) for part in sorted(folder.iterdir())}
 
@@ -98,8 +103,7 @@ def scaling(minutes: int, runner: str, rounds: int, keep: Path | None) -> None:
         cases = [(minutes, days / "0.xtf", 1), (10 * minutes, days, 1), (10 * minutes, days, 2)]
         runs = [[_run(*case, runner) for case in cases] for _ in range(rounds)]
     rows = np.median(runs, axis=0)
-    header = ["Minutes", "Workers", "Wall s", "CPU s", "Worker MB", "Launcher MB", "Java MB"]
-    print_table(header, [[f"{value:.4g}" for value in row] for row in rows])
+    print_table(_COLUMNS, [[f"{value:.4g}" for value in row] for row in rows])
     small, large, shared = rows
     each = ", ".join(f"{one[2] / two[2]:.2f}" for _, one, two in runs)
     print(f"Two workers: {large[2] / shared[2]:.2f} times one worker's throughput ({each}).")
@@ -107,6 +111,17 @@ def scaling(minutes: int, runner: str, rounds: int, keep: Path | None) -> None:
         f"Ten times the input: {large[2] / small[2]:.1f} times as long, {large[4] / small[4]:.2f} "
         f"times the worker's memory and {large[5] / small[5]:.2f} times the launcher's."
     )
+
+
+def memory() -> None:
+    """A coarser sonar makes as much evidence from a tenth of the bytes."""
+    one, rows = simulated(duration=3600, samples=512, ping_rate=20), []
+    for hours in (1, 10, 30, 100):
+        with scratch() as days:
+            for day in range(hours):
+                _move(one, days / f"{day}.xtf", day)
+            rows.append(_run(60 * hours, days, 1, "flink"))
+    print_table(_COLUMNS, [[f"{value:.4g}" for value in row] for row in rows])
 
 
 def stream(boats: int = 4, seconds: int = 60) -> None:
@@ -179,7 +194,7 @@ def _run(minutes: int, source: Path, workers: int, runner: str) -> list[float]:
             time.sleep(0.2)
             for member in this.children(recursive=True):
                 with suppress(psutil.Error):
-                    peak_mb[member.pid] = max(peak_mb[member.pid], member.memory_info().rss / 1e6)
+                    peak_mb[member.pid] = max(peak_mb[member.pid], _peak_mb(member.pid))
                     cpu_s[member.pid] = sum(member.cpu_times()[:2]) - java.get(member.pid, 0)
         wall_s = time.perf_counter() - began
     if launcher.returncode:
@@ -189,6 +204,13 @@ def _run(minutes: int, source: Path, workers: int, runner: str) -> list[float]:
     row += [launcher_mb, java_mb]
     tell(" ".join(f"{value:.4g}" for value in row))
     return row
+
+
+def _peak_mb(pid: int) -> float:
+    """Sampling would miss the moments in which Beam copies a buffer."""
+    with suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024e-6
+    return 0.0
 
 
 def _move(recording: Path, to: Path, days: int) -> None:
@@ -226,6 +248,7 @@ def main() -> None:
         "scaling": partial(
             scaling, arguments.minutes, arguments.runner, arguments.rounds, arguments.keep
         ),
+        "memory": memory,
         "stream": stream,
     }
     for part in arguments.parts:

@@ -31,9 +31,10 @@ from .fusion import Fusion
 from .opener import BeamOpener
 from .results import Results
 from .run import INPUTS_NAME, SUMMARY_NAME, Inputs, Job, read_run
-from .stages import RunOnce, connect
+from .stages import RunOnce, connect, pack, unpacked
 
 REGION_RESOLUTION = 7  # 5 km2: a file of GeoParquet, and a key of fusion
+_PACK_WINDOWS = 50
 
 
 class _Indexed(msgspec.Struct, frozen=True):
@@ -100,6 +101,8 @@ def build_graph(pipeline: beam.Pipeline, job: Job, vessel: str | None) -> None:
         plan.splits
         | "SpreadSplits" >> beam.Reshuffle()
         | "Observe" >> _Observe(job)
+        | beam.BatchElements(_PACK_WINDOWS, _PACK_WINDOWS)
+        | "Pack" >> beam.Map(_pack)
         | "ByOuting" >> beam.FlatMap(_by_outing, AsSingleton(plan.layout))
     )
     stages = [*fusion.stages(fusion.chain), *results.stages()]
@@ -202,15 +205,21 @@ def _read(split: Split, job: Job) -> Iterator[Any]:
                 yield window
 
 
-def _by_outing(evidence: Evidence, layout: _Layout) -> Iterator[tuple[str, bytes]]:
+def _pack(evidence: list[Evidence]) -> bytes:
+    return pack([msgspec.msgpack.encode(found) for found in evidence])
+
+
+def _by_outing(packed: bytes, layout: _Layout) -> list[tuple[str, bytes]]:
     """A small run is not keyed: it is fused as its survey folder is made."""
-    if layout.partitioned:
+    outings = defaultdict(list)
+    for value in unpacked([packed] if layout.partitioned else []):
+        evidence = msgspec.msgpack.decode(value, type=Evidence)
         starts_us = layout.outings_us.get(evidence.vessel, layout.outings_us[""])
-        outing = bisect(starts_us, evidence.last_us + BLOCK_US)
-        yield f"{evidence.vessel} {outing}", msgspec.msgpack.encode(evidence)
+        outings[f"{evidence.vessel} {bisect(starts_us, evidence.last_us + BLOCK_US)}"].append(value)
+    return [(outing, pack(values)) for outing, values in outings.items()]
 
 
 def _finish(
     layout: _Layout, results: Results, totals: Iterable[bytes], contacts: Iterable[bytes]
 ) -> None:
-    results.finish(layout.partitioned, totals, contacts)
+    results.finish(layout.partitioned, unpacked(totals), unpacked(contacts))

@@ -15,7 +15,7 @@ What becomes of Cells, Detections, Contacts and Totals is the job's affair.
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import h3
@@ -168,8 +168,9 @@ class Fusion:
         for parent, rows in zip(parents[first].tolist(), np.split(looks, first[1:]), strict=False):
             yield Item("Cells", h3.int_to_str(parent), "", rows.tobytes())
         for piece in pieces:
+            trackless = replace(piece, track=Track(piece.track.time_us[:1], [], [], []))
             for region in regions_near(piece, self.region_resolution):
-                yield Item("Find", region, str(piece.track.time_us[0]), piece)
+                yield Item("Find", region, str(piece.track.time_us[0]), trackless)
 
     def find(self, region: str, pieces: list[Piece]) -> Iterator[Item]:
         """Regions that share a border work out the same contact there, and one of them owns it."""
@@ -213,7 +214,7 @@ def assign(_: str, values: list[Outlined | AtSite]) -> Iterator[Item]:
 
 
 def regions_near(piece: Piece, resolution: int) -> list[str]:
-    """Every region that lies within the halo of anything that a piece saw, and a few more."""
+    """Every region that lies within the halo of anything that a piece saw."""
     strips = unpack([piece.strips], STRIP)
     here = (piece.track.latitude[0], piece.track.longitude[0])
     point = earth.to_points(*here)
@@ -223,10 +224,21 @@ def regions_near(piece: Piece, resolution: int) -> list[str]:
         *(h3.great_circle_distance(here, there, "m") for there in [here, *seen]),
     )
     edge_m = h3.average_hexagon_edge_length(resolution, "m")
-    ring = h3.grid_disk(h3.latlng_to_cell(*here, resolution), 1 + int(reach_m / (0.7 * edge_m)))
-    apart_m = (h3.great_circle_distance(here, h3.cell_to_latlng(cell), "m") for cell in ring)
-    # No cell's corner is further from its centre than this.
-    return [cell for cell, m in zip(ring, apart_m, strict=True) if m <= reach_m + 1.2 * edge_m]
+    own = h3.latlng_to_cell(*here, resolution)
+    ring = h3.grid_disk(own, 1 + int(reach_m / (0.7 * edge_m)))
+    return [cell for cell in ring if cell == own or _to_border_m(point, cell) <= 1.01 * reach_m]
+
+
+def _to_border_m(point: np.ndarray, cell: str) -> float:
+    corners, sides = _border(cell)
+    along = ((point - corners) * sides).sum(axis=1) / np.square(sides).sum(axis=1)
+    return float(earth.distances(corners + along.clip(0, 1)[:, None] * sides, point).min())
+
+
+@lru_cache(256)
+def _border(cell: str) -> tuple[np.ndarray, np.ndarray]:
+    corners = earth.to_points(*np.transpose(h3.cell_to_boundary(cell)))
+    return corners, np.roll(corners, 1, axis=0) - corners
 
 
 def _whole(parts: Sequence[PassPart]) -> Run:

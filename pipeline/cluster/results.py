@@ -25,6 +25,7 @@ from ..survey.tables import write_cells, write_points
 from . import files
 from .fusion import ALL, Totals
 from .gather import build_survey
+from .memory import release_freed_memory
 from .run import INPUTS_NAME, SUMMARY_NAME, Inputs, Job
 from .stages import Item, Stage
 
@@ -51,6 +52,7 @@ class Results:
                 cell_table(cells, Labels(settings, self.job.card).names), out := io.BytesIO()
             )
             files.write_file(self.job.path(CELLS_FOLDER, f"{region}.parquet"), out.getvalue())
+            release_freed_memory()
             yield Item("Totals", ALL, "", Totals(cells=len(cells), searched_m2=searched_m2(cells)))
 
     def detections(self, region: str, placed: list[PlacedDetection]) -> Iterator[Item]:

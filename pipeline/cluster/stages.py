@@ -5,6 +5,7 @@ what changes. The functions are the same, and so is the answer.
 """
 
 import logging
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 import msgspec
 from apache_beam.pvalue import TaggedOutput
+
+from .memory import release_freed_memory
 
 _log = logging.getLogger(__name__)
 
@@ -41,6 +44,24 @@ class Stage:
             for stage, to, name, value in self.function(key, decoded):
                 if stage in self.feeds:
                     yield Item(stage, to, name, msgspec.msgpack.encode(value))
+
+
+def pack(values: list[bytes]) -> bytes:
+    """Values travel together and compressed: Beam holds several copies of all that is under way."""
+    return zlib.compress(msgspec.msgpack.encode(values), 1)
+
+
+def unpacked(packs: Iterable[bytes]) -> Iterator[bytes]:
+    for found in packs:
+        yield from msgspec.msgpack.decode(zlib.decompress(found), type=list[bytes])
+
+
+def pack_items(items: Iterable[Item]) -> Iterator[Item]:
+    """One item for each stage and key."""
+    values = defaultdict(list)
+    for item in items:
+        values[item.stage, item.key].append(item.value)
+    return (Item(stage, key, "", pack(some)) for (stage, key), some in values.items())
 
 
 def connect(
@@ -72,7 +93,7 @@ def outputs(
 
 @dataclass
 class RunOnce(beam.PTransform):
-    """A stage of a batch job."""
+    """A stage of a batch job, from packs to packs."""
 
     stage: Stage
 
@@ -84,6 +105,13 @@ class _Apply(beam.DoFn):
     def __init__(self, stage: Stage) -> None:
         self.stage = stage
 
+    def start_bundle(self) -> None:
+        self.begun = False
+
     def process(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Any]:
-        for item in self.stage.apply(*group):
+        if not self.begun:  # Flink starts a bundle while the stages before it are still at work
+            release_freed_memory()
+            self.begun = True
+        key, packs = group
+        for item in pack_items(self.stage.apply(key, unpacked(packs))):
             yield TaggedOutput(item.stage, (item.key, item.value))

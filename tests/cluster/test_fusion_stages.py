@@ -12,16 +12,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.evidence import CARD, START_S, Thing, Voyage, lawn
 from swathmap.pipeline.cluster import batch, streaming
-from swathmap.pipeline.cluster.fusion import Footprint, Fusion, link
+from swathmap.pipeline.cluster.fusion import Footprint, Fusion, link, regions_near
 from swathmap.pipeline.cluster.incremental import Changes, compare, latest, next_tick_s
 from swathmap.pipeline.cluster.slots import SLOT_WINDOWS, Slots, slot_key
 from swathmap.schemas.maps import Contact, PlacedDetection
 from swathmap.schemas.settings import Settings
 from swathmap.transforms.fusion.arrays import unpack
 from swathmap.transforms.fusion.cells import cell_table, fuse_cells
-from swathmap.transforms.fusion.contacts import rank
-from swathmap.transforms.fusion.fuse import fuse
+from swathmap.transforms.fusion.contacts import HALO_M, rank
+from swathmap.transforms.fusion.fuse import fuse, join_passes
 from swathmap.transforms.fusion.looks import LOOK
+from swathmap.transforms.fusion.placing import Shift, place
 
 HOUR_US = 3_600_000_000
 encode, decode = msgspec.msgpack.encode, msgspec.msgpack.decode
@@ -133,6 +134,22 @@ def test_a_straight_run_of_hours_is_one_pass_on_a_stream(dropout_windows, passes
 
     assert len({e.window // SLOT_WINDOWS for e in evidence}) == 5
     assert len(whole.passes) == passes
+
+
+@pytest.mark.parametrize("origin", [corner(8), (-16.5, 180.0), (64.7, 10.536)])
+def test_a_piece_goes_to_the_regions_within_its_halo_and_no_others(origin):
+    """The last origin is the centre of a pentagon."""
+    voyage = Voyage([(-900 - 300j, 900 + 300j)], origin=origin)
+    (run,) = join_passes(voyage.evidence())
+    circle = np.exp(1j * np.radians(np.arange(0, 360, 0.5)))
+
+    def within(piece, metres):
+        here = voyage.place_at(piece.track.latitude[0], piece.track.longitude[0])
+        places = zip(*voyage.degrees([here, *(here + metres * circle)]), strict=True)
+        return {h3.latlng_to_cell(*there, 8) for there in places}
+
+    for piece in place(run, Shift(), Settings())[::7]:
+        assert within(piece, HALO_M + 15) <= {*regions_near(piece, 8)} <= within(piece, HALO_M + 40)
 
 
 def test_an_outing_ends_only_at_a_long_break_in_all_that_a_vessel_may_have_logged():
