@@ -11,6 +11,7 @@ data:
     jobmanager.memory.process.size: 2g
     taskmanager.memory.process.size: 4g
     taskmanager.numberOfTaskSlots: 4
+    taskmanager.network.sort-shuffle.min-buffers: 64
     state.backend.type: rocksdb
     execution.checkpointing.incremental: true
     execution.checkpointing.dir: file:///checkpoints

@@ -68,7 +68,7 @@ def read_options(
         worker.default_sdk_harness_log_level = "ERROR"  # its workers write to this terminal
     if streaming and not worker.max_cache_memory_usage_mb:
         worker.max_cache_memory_usage_mb = 100  # or each look at state is a call to the runner
-    if streaming and any(name in standard.runner.lower() for name in ("flink", "portable")):
+    if streaming and ("flink" in standard.runner.lower() or rewinds_to_checkpoints(options)):
         _set_flink_defaults(options.view_as(_FlinkOptions), endless)
     ours = options.view_as(ClusterOptions)
     for name in ("split_seconds", "lateness_seconds"):

@@ -46,6 +46,7 @@ def stream_on_runner(
     until_idle_s: float | None = None,
 ) -> None:
     options = runner.read_options(beam_args, streaming=True, endless=until_idle_s is None)
+    # It mixes up the timers of steps that give theirs one name, and can crash on decoding them.
     if runner.is_local(options):
         raise UserError(
             "Beam's local runner cannot run the graph for fleets. Name a cluster's --runner or, "

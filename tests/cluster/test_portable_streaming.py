@@ -196,3 +196,15 @@ def test_nothing_is_published_that_a_restart_could_undo(command, flink, pool, me
         assert topics.read("cells") == {}
         flink.about_last_job("checkpoints", "POST")
         wait(lambda: topics.read("cells"), "cells to be published")
+
+
+def test_old_passes_leave_the_map(command, flink, pool, messages, tmp_path):
+    topics, config = Topics(), tmp_path / "short memory.toml"
+    config.write_text(f"[kafka]\nretention_days = {15 / 86400}")
+    options = (*flink.options, *pool.options, "--checkpointing_interval=1000", "--config", config)
+
+    with streaming(command, *topics.options, "--out", tmp_path / "run", *options) as wait:
+        wait(pool.running, "a worker")
+        topics.send(messages[:60])
+        wait(lambda: read_topic(topics.address, f"{topics.survey}.cells"), "a map")
+        wait(lambda: not any(map(topics.read, ("cells", "contacts", "detections"))), "it to go")

@@ -19,7 +19,7 @@ from swathmap.pipeline.cluster.broker import Broker
 from swathmap.pipeline.cluster.choice import wants_runner
 from swathmap.pipeline.cluster.gather import gather_run
 from swathmap.pipeline.cluster.run import Job
-from swathmap.pipeline.cluster.runner import new_pipeline, read_options
+from swathmap.pipeline.cluster.runner import cause_in, new_pipeline, read_options
 from swathmap.pipeline.kafka.settings import KafkaSettings
 from swathmap.pipeline.survey.mapstore_plan import search_area
 from swathmap.pipeline.survey.outputs import OUTPUT_FILES
@@ -206,3 +206,28 @@ def test_a_job_carries_no_kafka_secret(monkeypatch, tmp_path):
     assert Broker.of(launcher, "pond", str(tmp_path / "kafka.toml")).settings().password == "filed"
     monkeypatch.setenv("SWATHMAP_KAFKA_PASSWORD", "worker's")
     assert (broker.settings().password, broker.settings().protocol) == ("worker's", "SASL_SSL")
+
+
+@pytest.mark.parametrize(
+    ("options", "endless", "interval_ms"),
+    [
+        (["--runner=FlinkRunner"], True, 10_000),
+        (["--runner=FlinkRunner"], False, None),
+        (["--runner=PortableRunner", "--checkpointing_interval", "500"], True, 500),
+        (["--runner=PortableRunner"], True, None),
+    ],
+)
+def test_only_a_stream_on_flink_gets_checkpoints(options, endless, interval_ms):
+    found = read_options(options, streaming=True, endless=endless).get_all_options()
+
+    assert found["checkpointing_interval"] == interval_ms
+    assert found["finish_bundle_before_checkpointing"] or not interval_ms
+
+
+def test_the_cause_of_a_failure_is_picked_out_of_its_tracebacks():
+    python = "Traceback (most recent call last):\n  File 'a.py'\nOSError: full [while running 'A']"
+    java = "java.lang.RuntimeException: lost\nCaused by: java.io.IOException: closed\n\tat a.B"
+
+    assert cause_in(f"Pipeline failed: {python}\n\tat a.B") == "OSError: full"
+    assert cause_in(java) == "java.io.IOException: closed"
+    assert cause_in("it ended as CANCELLED") == "it ended as CANCELLED"

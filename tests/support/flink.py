@@ -13,11 +13,15 @@ from .servers import free_ports, running, wait_for, wait_for_port
 
 _POM = Path(__file__).parents[2] / "deploy/flink/pom.xml"
 _BUILD = _POM.parents[2] / ".cache/flink"
-_AS_DEPLOYED = ("restart-strategy", "state.backend", "execution.checkpointing.incremental")
+_AS_DEPLOYED = (
+    "taskmanager.network",
+    "restart-strategy",
+    "state.backend",
+    "execution.checkpointing.incremental",
+)
 _JVM = (
     *(
         "-Xmx768m",
-        "-XX:MaxDirectMemorySize=512m",
         "-XX:+UseSerialGC",
         "-XX:TieredStopAtLevel=1",
         "-Djava.net.preferIPv4Stack=true",
@@ -30,8 +34,8 @@ _MEMORY_MB = {
     "framework.off-heap.size": 128,
     "task.heap.size": 640,
     "task.off-heap.size": 0,
-    "network.min": 256,
-    "network.max": 256,
+    "network.min": 64,
+    "network.max": 64,
     "managed.size": 128,
     "jvm-metaspace.size": 256,
     "jvm-overhead.min": 192,
