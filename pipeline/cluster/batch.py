@@ -28,6 +28,7 @@ from . import files, runner
 from .coders import register_records
 from .evidence import StoreEvidence, stored_between
 from .fusion import Fusion
+from .memory import send_output_in_small_parts
 from .opener import BeamOpener
 from .results import Results
 from .run import INPUTS_NAME, SUMMARY_NAME, Inputs, Job, read_run
@@ -195,6 +196,7 @@ class _Observe(beam.PTransform):
 
 def _read(split: Split, job: Job) -> Iterator[Any]:
     """An earlier try, the user's or the runner's, may have left the evidence of some windows."""
+    send_output_in_small_parts()
     done = set()
     for found in stored_between(job, split.first, split.stop, {p.vessel for p in split.parts}):
         done.add((found.vessel, found.window))

@@ -15,7 +15,7 @@ import apache_beam as beam
 import msgspec
 from apache_beam.pvalue import TaggedOutput
 
-from .memory import release_freed_memory
+from .memory import release_freed_memory, send_output_in_small_parts
 
 _log = logging.getLogger(__name__)
 
@@ -106,6 +106,7 @@ class _Apply(beam.DoFn):
         self.stage = stage
 
     def start_bundle(self) -> None:
+        send_output_in_small_parts()
         self.begun = False
 
     def process(self, group: tuple[str, Iterable[bytes]]) -> Iterator[Any]:
