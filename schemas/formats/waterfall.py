@@ -123,10 +123,7 @@ class WaterfallRecording(Recording):
         for rows in np.array_split(image, min(16, len(image) // 64 + 1)):
             sides = self._halves(rows[:: len(rows) // 64 + 1])
             outward = [s[:, ::-1] if side == "port" else s for side, s in sides.items()]
-            profile = np.vstack(outward).mean(axis=0)
-            width = max(len(profile) // 100, 1)
-            near = np.convolve(profile, np.ones(width), "valid")[: len(profile) * 2 // 3]
-            depths.append(((np.minimum.accumulate(near) + 1) / (near + 1)).min())
+            depths.append(_darkest_start(np.vstack(outward).mean(axis=0) + 1))
         return bool(np.median(depths) > _DARK)
 
     @cached_property
@@ -207,6 +204,18 @@ class WaterfallRecording(Recording):
                 f"{self.path} has a range over the limit of {MAX_RANGE_M:,.0f} m. Check its unit."
             )
         return ranges
+
+
+def _darkest_start(profile: np.ndarray) -> float:
+    """The least ratio of the echo before some range to the echo beyond it.
+
+    Water is dark all the way from the pulse's ringing to the bed, which a shadow or mud is not.
+    """
+    step = max(len(profile) // 200, 1)
+    return min(
+        float(np.median(profile[at // 3 : at]) / np.median(profile[at:][: max(at, 6 * step)]))
+        for at in range(2 * step, len(profile) * 2 // 3, step)
+    )
 
 
 def _length_m(fixes: "Fixes") -> float:

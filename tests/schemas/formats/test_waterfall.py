@@ -96,6 +96,14 @@ def test_an_image_without_a_water_column_is_in_ground_range(read):
     assert column(batch, "ground_range").all()
 
 
+def test_a_dark_band_on_the_bed_is_not_a_water_column(read):
+    side = np.random.default_rng(0).integers(90, 130, (len(IMAGE), 300), np.uint8)
+    side[:, 120:140] //= 4  # the shadow of a ridge that runs beside the track
+    assert column(read(ENDS, np.hstack([side[:, ::-1], side]))[1], "ground_range").all()
+    side[:, 3:12] //= 2  # shallow water, after the pulse's ringing
+    assert not column(read(ENDS, np.hstack([side[:, ::-1], side]))[1], "ground_range").any()
+
+
 def test_what_is_missing_is_named(read, tmp_path):
     with pytest.raises(UserError, match=r"no scale.*--range"):
         read(ENDS, range_m=None)
