@@ -151,21 +151,33 @@ class Store:
         self.db.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", _encoded(values))
 
     def adopt(self, settings: Settings, card: ModelCard) -> None:
-        """Takes on a new run's settings, unless its evidence could not be mixed with the old."""
+        """Takes on a new run's settings, unless its evidence could not be mixed with the old.
+
+        A search goes on across an upgrade: the bundled model keeps its labels and their meaning.
+        """
+        other_model = card.sha256 != self.card.sha256
+        upgraded = settings.model == self.settings.model == "bundled"
         changed = [
             name
             for name in Settings.EVIDENCE_FIELDS
             if getattr(settings, name) != getattr(self.settings, name)
-        ] + ["model"] * (card.sha256 != self.card.sha256)
-        if changed and self.db.execute("SELECT 1 FROM evidence").fetchone():
+        ] + ["model"] * (other_model and not (upgraded and card.scales == self.card.scales))
+        begun = self.db.execute("SELECT 1 FROM evidence").fetchone()
+        if changed and begun:
             raise UserError(
                 f"{self.folder} was made with another {' and '.join(changed)}, and is left as it "
                 "is. Use the settings in its summary.json, or a new --out."
             )
+        if other_model and begun:
+            self.put(earlier_models=[*self.earlier_models(), self.card.sha256])
         kept = {n: getattr(self.settings, n) for n in _LASTING if getattr(settings, n) is None}
         settings = msgspec.structs.replace(settings, **kept)
         self.put(settings=settings, card=card)
         self.settings, self.card = settings, card
+
+    def earlier_models(self) -> list[str]:
+        """The hashes of other releases of the bundled model that have scored this survey."""
+        return self.get("earlier_models", list[str], [])
 
     def add_evidence(self, evidence: Evidence) -> bool:
         """Stores a window in place of its earlier versions, unless they held more pings."""

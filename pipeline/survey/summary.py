@@ -49,6 +49,11 @@ class Tally(msgspec.Struct):
 
 
 def summarise(store: Store, found: SurveyMap) -> dict[str, Any]:
+    earlier = [
+        f"This survey was begun with another release of the bundled model ({sha256}). "
+        "To score it all with this one, process it into a new folder."
+        for sha256 in store.earlier_models()
+    ]
     return summary_of(
         store.settings,
         store.card,
@@ -56,7 +61,7 @@ def summarise(store: Store, found: SurveyMap) -> dict[str, Any]:
         inputs=store.inputs(),
         failed=store.get("failed", list[Failure], []),
         skipped=store.counts(),
-        notes=found.notes,
+        notes=[*found.notes, *earlier],
         top=found.contacts,
         passes=len(found.passes),
         searched_m2=round(searched_m2(found.cells), 1),

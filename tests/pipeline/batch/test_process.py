@@ -7,6 +7,7 @@ import geopandas
 import numpy as np
 import pytest
 import rasterio
+from msgspec.structs import replace
 from PIL import Image
 from support.cli import swathmap
 from support.plates import Line, batch, hold_fixes
@@ -211,6 +212,20 @@ def test_what_exists_is_never_damaged(recording, survey, tmp_path):
     with pytest.raises(UserError, match=r"format 2.*Upgrade"):
         process(folder, recording)
     assert contents(folder) == contents(survey)
+
+
+def test_a_survey_goes_on_after_the_bundled_model_is_upgraded(tmp_path):
+    halves = slice(COUNT // 2), slice(COUNT // 2, None)
+    first, second = (write(tmp_path / f"{i}.xtf", rows=rows) for i, rows in enumerate(halves))
+    process(tmp_path / "out", first, settings=Settings())
+    with Store(tmp_path / "out") as store:
+        store.put(card=replace(store.card, sha256="earlier"))
+    for _ in range(2):
+        summary = process(tmp_path / "out", second, settings=Settings())
+        assert (summary["pings"], summary["passes"]) == (COUNT, 1)
+        assert sum("bundled model (earlier)" in note for note in summary["notes"]) == 1
+    with pytest.raises(UserError, match="another model"):
+        process(tmp_path / "out", second)
 
 
 def test_evidence_whose_recording_is_gone_is_not_replaced(tmp_path):
