@@ -21,8 +21,9 @@ import numpy as np
 from swathmap.models.evaluation.scores import class_scores
 from swathmap.models.learning.features import describe, load_backbone, mirror_averaged
 from swathmap.models.learning.learn import STAND_INS, views_of
-from swathmap.models.learning.samples import rim, simulated_background
+from swathmap.models.learning.samples import simulated_background
 from swathmap.models.learning.svm import fit_svm, folds
+from swathmap.models.learning.views import rim
 from swathmap.models.simulator.noise import speckle
 from swathmap.models.simulator.tiles import render_tile
 from swathmap.models.window import as_window

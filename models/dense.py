@@ -34,6 +34,7 @@ _TONES = np.rint(SEABED + 36 * np.log2((np.arange(256) / _UNITY + 0.1) / 1.1)).a
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _BATCH = 8  # chips, all from one image
 _DOUBT = (0.12, 0.97)  # confidences between these are worth a second opinion
+_OPINIONS = ((1, True), (0.87, True), (1.15, False))  # a zoom, and whether mirrored along the track
 _NESTED = 0.5  # a box with this share inside a better one is a part of the same object
 
 
@@ -70,26 +71,32 @@ class DenseDetector:
             return Boxes.empty()
 
         zooms = chip_zooms(candidates, stage.zoom)
-        chips = np.stack([cut_chip(levelled, *c) for c in zip(candidates, zooms, strict=True)])
-        verdicts = self._verify(chips)
-        # Mirrored along the track, an object is still itself: that gives a second opinion.
+        verdicts = self._verify(levelled, candidates, zooms, mirrored=False)
         first = self._score(verdicts, screened, index).max(axis=1)
         again = np.flatnonzero((first > _DOUBT[0]) & (first < _DOUBT[1]))
         if len(again):
-            mirrored = self._verify(chips[again, ::-1])
-            mirrored[:, 1] *= -1
-            verdicts[again] = (verdicts[again] + mirrored) / 2
+            for zoom, mirrored in _OPINIONS:
+                verdicts[again] += self._verify(
+                    levelled, candidates[again], zoom * zooms[again], mirrored
+                )
+            verdicts[again] /= 1 + len(_OPINIONS)
         confidence = self._score(verdicts, screened, index)
 
-        xyxy = decode(verdicts[:, :4], centres(candidates), CHIP_UNIT_PX / zooms[:, None])
-        xyxy = xyxy.clip(0, image.shape[::-1] * 2).astype(np.float32)
+        xyxy = verdicts[:, :4].clip(0, image.shape[::-1] * 2).astype(np.float32)
         which, label = np.nonzero((confidence >= self.card.floor) & (areas(xyxy) > 0)[:, None])
         return _without_parts(Boxes(xyxy[which], confidence[which, label], label))
 
-    def _verify(self, chips: np.ndarray) -> np.ndarray:
-        """For each chip a box, then a logit for every label of every scale."""
-        batches = (chips[i : i + _BATCH] for i in range(0, len(chips), _BATCH))
-        return np.concatenate([self._run(len(self._stages), b)[..., 0, 0] for b in batches])
+    def _verify(
+        self, levelled: np.ndarray, candidates: np.ndarray, zooms: np.ndarray, mirrored: bool
+    ) -> np.ndarray:
+        """For each candidate a box in the image, then a logit for every label of every scale."""
+        way = -1 if mirrored else 1
+        chips = np.stack([cut_chip(levelled, *c) for c in zip(candidates, zooms, strict=True)])
+        batches = (chips[i : i + _BATCH, ::way] for i in range(0, len(chips), _BATCH))
+        found = np.concatenate([self._run(len(self._stages), b)[..., 0, 0] for b in batches])
+        found[:, 1] *= way
+        found[:, :4] = decode(found[:, :4], centres(candidates), CHIP_UNIT_PX / zooms[:, None])
+        return found
 
     def _score(self, verdicts: np.ndarray, screened: np.ndarray, index: int) -> np.ndarray:
         first = 4 + sum(len(earlier.calibration) for earlier in self._stages[:index])
@@ -104,9 +111,10 @@ class DenseDetector:
 
 
 def feature_model() -> "ModelProto":
-    """The verifier's trunk as ImageNet left it, for `learn`.
+    """A network that was trained to tell sonar shapes apart, for `learn`.
 
-    It takes float32 [n, 1, h, w] from 0 to 255 and gives maps at strides 4, 8, 16 and 32.
+    It takes windows as float32 [n, 1, h, w] from 0 to 255, and gives them `levelled`, then maps
+    named `stride16` and `stride32`.
     """
     import onnx
 

@@ -30,30 +30,36 @@ def seabed_tiles(folder: Path, pixel_m: float) -> list[np.ndarray]:
     whole = Scale(pixel_m, (Label("seabed", 1, np.inf),), margin_m=np.inf)
     card = ModelCard("seabed", "none", (whole,), floor=1)
     tiles = (t for w in windows_of(folder) for t in assemble_tiles(w, Settings(), card).tiles)
-    return [tile.image for tile in tiles if min(tile.image.shape) >= 160]
+    return [tile.image for tile in tiles if min(tile.image.shape) >= 160][::3]  # they overlap
 
 
 def rebuild(
     data: Annotated[Path, typer.Argument(envvar="SWATHMAP_DATA")] = Path("../shared"),
     out: Annotated[Path, typer.Option(help="Where every model goes.")] = Path(".cache/model"),
-    effort: Annotated[float, typer.Option(min=0.001, help="Scales the training.")] = 1.0,
+    effort: Annotated[float, typer.Option(min=0.0001, help="Scales the training.")] = 1.0,
+    only: Annotated[
+        list[str] | None, typer.Option(help="Train just this model, and install nothing.")
+    ] = None,
     install: Annotated[bool, typer.Option(help="Replace the bundled weights.")] = True,
 ) -> None:
-    """Train the bundled detector and its held-out twins, in about an hour of one core."""
+    """Train the bundled detector and its held-out twins, in half an hour with a GPU."""
     for name in ("labelled/sdvd", *SEABEDS.values()):
         if not (data / name).is_dir():
             raise typer.BadParameter(f"{data} holds no {name}; see docs/detectors.md.")
 
-    from ..models.recipe.build import build
+    from ..models.recipe.build import build, syllabus
     from ..models.recipe.sdvd import read_tiles
-    from ..models.recipe.stocks import FINE_M
+    from ..models.recipe.stocks import FINE_M, Real
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X", level=logging.ERROR)
     logging.getLogger("swathmap").setLevel(logging.INFO)
     out.mkdir(parents=True, exist_ok=True)
     seabeds = {name: seabed_tiles(data / folder, FINE_M) for name, folder in SEABEDS.items()}
-    build(read_tiles(data / "labelled/sdvd"), seabeds, out, effort)
-    if install:
+    real = Real(read_tiles(data / "labelled/sdvd"), seabeds)
+    if only and not {*only} <= syllabus(real).keys():
+        raise typer.BadParameter(f"--only takes {', '.join(syllabus(real))}.")
+    build(real, out, effort, only or ())
+    if install and not only:
         for path in (BUNDLED, FEATURES):
             shutil.copyfile(out / path.name, path)
 

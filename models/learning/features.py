@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 import onnx
 
@@ -16,13 +15,11 @@ BUNDLED = "bundled"
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, of how much
 
 _INPUT_PX = 160
-_BLUR_PX = 1.5  # speckle otherwise outweighs shape in features that were trained on photographs
 # For each of the bundled network's maps: bell-shaped pools, as (offset in range, width), in
 # windows. Three side by side keep the order of highlight and shadow, which one mean would lose.
 _POOLS = (
-    ("stride16", 16, ((0, 0.08),)),
     ("stride16", 16, ((-0.2, 0.11), (0, 0.11), (0.2, 0.11))),
-    ("stride32", 32, ((0, 0.2),)),
+    ("stride32", 32, ((0, 0.5),)),
 )
 _BATCH = 8
 
@@ -79,13 +76,6 @@ def describe(
 def _bundled() -> Backbone:
     graph = Graph("bundled")
     x = graph.add("Resize", PIXELS, "", "", [_INPUT_PX] * 2, axes=[2, 3], mode="linear")
-    bell = cv2.getGaussianKernel(9, _BLUR_PX)
-    x = graph.add("Pad", x, [0, 0, 4, 4] * 2, mode="reflect")
-    for shape in ((1, 1, 9, 1), (1, 1, 1, 9)):
-        x = graph.add("Conv", x, bell.reshape(shape))
-    # Each window gets the mean and contrast of a photograph, whatever the sonar's gain.
-    x = graph.add("InstanceNormalization", x, [50.0], [115.0], epsilon=25.0)
-
     names = list(dict.fromkeys(name for name, _, _ in _POOLS))
     trunk = up_to(feature_model(), names)
     maps = dict(zip(names, graph.include(trunk, x), strict=True))

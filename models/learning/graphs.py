@@ -65,9 +65,9 @@ class Graph:
         return self._weights[-1].name
 
 
-def up_to(model: onnx.ModelProto, outputs: Sequence[str]) -> onnx.ModelProto:
-    """The part of a model that these outputs need."""
-    return onnx.utils.Extractor(model).extract_model([model.graph.input[0].name], list(outputs))
+def up_to(model: onnx.ModelProto, outputs: Sequence[str], start: str = PIXELS) -> onnx.ModelProto:
+    """The part of a model that leads from `start` to these outputs."""
+    return onnx.utils.Extractor(model).extract_model([start], list(outputs))
 
 
 def window_model(

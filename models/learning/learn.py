@@ -13,9 +13,10 @@ from ..window import FLOOR, STEP_PX, WINDOW_PX, Layout
 from .features import Backbone, Progress, describe, mirror_averaged
 from .graphs import window_model
 from .labels import BACKGROUND, Labelled
-from .samples import ENOUGH_BACKGROUND, Samples, gather, rim, simulated_background, vary
+from .samples import ENOUGH_BACKGROUND, Samples, gather, simulated_background
 from .screen import Screen, fit_screen
 from .svm import choose_threshold, fit_svm, held_out_margins, normalise
+from .views import rim, vary
 
 MAX_OBJECTS = 3000  # an SVM's time grows with the square of this
 STAND_INS = 300

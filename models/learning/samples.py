@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 
@@ -12,12 +11,12 @@ from ...schemas.cards import Label, Scale
 from ...schemas.errors import UserError
 from ...schemas.images import image_size, read_image
 from ..boxes import intersections
-from ..simulator.noise import speckle
 from ..simulator.shapes import CLUTTER
 from ..simulator.tiles import render_tile
 from ..window import WINDOW_PX, as_window, cut, frame, grid
 from .boxfiles import Example
 from .labels import Labelled
+from .views import near_edge
 
 MIN_OBJECTS = 5
 BACKGROUND_STEP = 100 / WINDOW_PX  # of a window's side
@@ -94,44 +93,6 @@ def gather(data: Labelled, rng: Generator, sides: tuple[int, int], most_backgrou
         sources = np.arange(len(labels))  # too few pictures to hold whole ones out
     sided = all(example.side for example in data.examples if example.labels)
     return Samples(names, windows, labels, sources, given, sides_px, data.pixel_m, sided)
-
-
-def vary(window: np.ndarray, rng: Generator) -> np.ndarray:
-    """The window as it might look off centre, at another size, or through another sonar.
-
-    It is never rotated: a shadow falls away from the track.
-    """
-    side = len(window)
-    warp = cv2.getRotationMatrix2D((side / 2, side / 2), 0, np.exp(rng.uniform(-0.2, 0.2)))
-    warp[:, 2] += rng.uniform(-0.08, 0.08, 2) * side
-    view = cv2.warpAffine(
-        window, warp, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
-    ).astype(np.float32)
-    if rng.random() < 0.5:
-        view = cv2.GaussianBlur(view, (0, 0), rng.uniform(0.004, 0.012) * side)
-    mean = view.mean() + 1e-3
-    view = (view / mean) ** np.exp(rng.uniform(-0.4, 0.4)) * min(mean, 100)
-    if rng.random() < 0.5:
-        view *= 1 + (speckle(rng, view.shape, (1.5, 1.5)) - 1) * rng.uniform(0, 0.6)
-    return near_edge(view.clip(0, 255).astype(np.uint8), 0.25, rng)
-
-
-def near_edge(window: np.ndarray, chance: float, rng: Generator) -> np.ndarray:
-    """By chance, the window as it is at an image's edge or corner, partly plain grey."""
-    if rng.random() >= chance:
-        return window
-    window, grey, first = window.copy(), np.median(window), rng.integers(4)
-    for turns in range(first, first + rng.choice([1, 1, 2])):
-        np.rot90(window, turns)[: int(min(rng.uniform(0.1, 0.6), 0.5) * len(window))] = grey
-    return window
-
-
-def rim(window: np.ndarray, rng: Generator) -> np.ndarray:
-    """Background made from the seabed along one edge of an object's window."""
-    side, turns = len(window), int(rng.integers(4))
-    strip = np.rot90(window, turns)[: side // 4]
-    filled = np.pad(strip, ((0, side - len(strip)), (0, 0)), "symmetric")
-    return near_edge(np.ascontiguousarray(np.rot90(filled, -turns)), 0.4, rng)
 
 
 def simulated_background(

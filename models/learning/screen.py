@@ -16,8 +16,8 @@ from ..detector import open_session
 from ..images import resize
 from ..window import SCREEN_CELL_PX, SCREEN_WINDOW_PX
 from .graphs import PIXELS, Graph, up_to
-from .samples import vary
 from .svm import folds
+from .views import vary
 
 _CELLS = SCREEN_WINDOW_PX // SCREEN_CELL_PX  # of the feature map, across a window
 _SHEET = 4  # windows across one sheet
@@ -51,7 +51,7 @@ def fit_screen(
         views.append(view[:: rng.choice([1, -1]), :: 1 if sided else rng.choice([1, -1])])
 
     graph = Graph("screen")
-    (cells,) = graph.include(up_to(feature_model(), ["stride16"]), PIXELS)
+    (cells,) = graph.include(up_to(feature_model(), ["stride16"], "levelled"), PIXELS)
     # Both signs, so that one linear filter can answer to a departure in either direction.
     cells = graph.add("Relu", graph.add("Concat", cells, graph.add("Neg", cells), axis=1))
     around = _middle_cells(graph.model(cells), views, rng, threads)

@@ -1,12 +1,12 @@
 """The steps from data to a detector file."""
 
 import logging
-from collections.abc import Sequence
-from copy import deepcopy
-from math import ceil
+from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import onnx
 import torch
@@ -16,12 +16,11 @@ from torch import nn
 
 from ...schemas.cards import Label, ModelCard, Scale
 from ..dense import Stage, chip_zooms, cut_chip
+from .descent import Course
 from .export import export_detector, export_features
-from .fitting import BACKGROUND, candidates, fit_screen, fit_verifier
-from .networks import Screen, Verifier, as_input
-from .scenes import Stock, compose
-from .sdvd import Tile
-from .stocks import COARSE_M, FINE_M, MINES, Seabeds, coarse_stock, fine_stock, simulate_stock
+from .fitting import BACKGROUND, Lesson, candidates, fit_features, fit_screen, fit_verifier, scenes
+from .networks import Features, Screen, Verifier, as_input
+from .stocks import COARSE_M, FINE_M, MINES, Real, coarse_stock, fine_stock
 
 CARD = ModelCard(
     "bundled",
@@ -32,21 +31,29 @@ CARD = ModelCard(
     ),
     floor=0.15,
 )
-_GATES = (-1.5, -3.0)  # on validation tiles a lower one finds nothing more, at twice the cost
+_GATES = (-1.5, -3.0)  # a lower one finds little more, at twice the cost
 _RARITY = 3  # background counts this many times over: targets are rarer at sea than in the scenes
 
 
+_LESSONS = (
+    Lesson(fine_stock, 1.5, 0.8, slice(0, 5)),
+    Lesson(coarse_stock, None, 0.2, slice(5, 6)),
+)
+
+
 class Plan(NamedTuple):
-    screen_steps: tuple[int, int]  # fine, coarse
-    verifier_steps: int
-    pace: float  # on the learning rates
+    fine: Course
+    coarse: Course
+    verifier: Course
+
+    def scaled(self, length: float, pace: float = 1) -> "Plan":
+        return Plan(*(course.scaled(length, pace) for course in self))
 
 
-_BASE = Plan((16_000, 3500), 4500, 1)
-_SHIPPED = Plan((6000, 1500), 3000, 0.5)
-_HELD_OUT = Plan((1600, 600), 600, 0.25)
-_SIMULATED_BODIES = 4000
-_CALIBRATION_SCENES = 8000
+_FEATURES = Course(3_800_000, 2e-3, 6)
+_BASE = Plan(Course(2_800_000, 1e-2, 10), Course(1_000_000, 1e-2, 10), Course(3_500_000, 2e-3, 3))
+_GROWN = _BASE.scaled(1 / 3, pace=0.5)
+_CALIBRATION_SCENES = 12_000
 _CALIBRATION_GATE = -3.0
 
 log = logging.getLogger(__name__)
@@ -60,75 +67,90 @@ class Networks(nn.Module):
         self.verifier = Verifier(fine + coarse)
 
 
-def build(tiles: Sequence[Tile], seabeds: Seabeds, out: Path, effort: float = 1) -> None:
-    """Writes `detector.onnx` and `features.onnx`, and for each seabed `without-NAME.onnx`.
+def syllabus(everything: Real) -> dict[str, Real]:
+    """What each model may see, in the order of building.
 
-    All detectors grow from one base that has seen only SDVD's training split and no recording.
-    `detector.onnx` then learns from everything. The others add every seabed but the one named, so
-    they can be scored fairly on it and on SDVD's test split.
+    All detectors grow from `base`, and `detector` is the one that ships. Those that leave out a
+    seabed can be scored fairly on it and on SDVD's test split.
     """
-    rng = np.random.default_rng(0)
-    torch.manual_seed(0)
-    export_features(out / "features.onnx")
-    made = simulate_stock(rng, round(_SIMULATED_BODIES * effort))
+    training, seabeds = [t for t in everything.tiles if t.split == "train"], everything.seabeds
+    return {
+        "features": Real(training, seabeds),
+        "base": Real(training, {}),
+        "detector": everything,
+    } | {
+        f"without-{name}": Real(training, {n: bed for n, bed in seabeds.items() if n != name})
+        for name in seabeds
+    }
 
-    def grow(
-        name: str, start: Networks, own: Sequence[Tile], beds: Seabeds, plan: Plan
-    ) -> Networks:
+
+def build(everything: Real, out: Path, effort: float = 1, only: Collection[str] = ()) -> None:
+    """Writes NAME.pt and NAME.onnx for each model of the syllabus, or `only` for some."""
+    cv2.setNumThreads(1)
+    for seed, (name, real) in enumerate(syllabus(everything).items()):
+        if only and name not in only:
+            continue
         log.info("Training %s", name)
-        networks = deepcopy(start)
-        stocks = [fine_stock(rng, made, own, beds), coarse_stock(made, own, beds)]
-        train(rng, networks, stocks, plan, effort)
+        rng = np.random.default_rng(seed)
+        torch.manual_seed(seed)
+        if name == "features":
+            fit_features(rng, features := Features(), real, _FEATURES.scaled(effort))
+            torch.save(features.state_dict(), out / "features.pt")
+            onnx.save(export_features(features), out / "features.onnx")
+            continue
+        networks = Networks()
+        if name == "base":
+            train(rng, networks, real, _BASE.scaled(effort))
+        else:
+            base = torch.load(out / "base.pt")
+            networks.load_state_dict(base)
+            train(rng, networks, real, _GROWN.scaled(effort))
+            # Halfway back to the base, it does better on sonars that neither has met.
+            grown = networks.state_dict()
+            networks.load_state_dict({key: (base[key] + grown[key]) / 2 for key in base})
         torch.save(networks.state_dict(), out / f"{name}.pt")
-        scenes = max(round(_CALIBRATION_SCENES * effort), 400)
-        write_detector(rng, networks, stocks, out / f"{name}.onnx", scenes)
-        return networks
-
-    training = [tile for tile in tiles if tile.split == "train"]
-    base = grow("base", Networks(), training, {}, _BASE)
-    grow("detector", base, tiles, seabeds, _SHIPPED)
-    for name in seabeds:
-        others = {other: images for other, images in seabeds.items() if other != name}
-        grow(f"without-{name}", base, training, others, _HELD_OUT)
+        count = int(np.clip(_CALIBRATION_SCENES * 10 * effort, 400, _CALIBRATION_SCENES))
+        onnx.save(calibrated(rng, networks, real, count), out / f"{name}.onnx")
 
 
-def train(
-    rng: Generator, networks: Networks, stocks: Sequence[Stock], plan: Plan, effort: float
-) -> None:
-    for screen, stock, steps in zip(networks.screens, stocks, plan.screen_steps, strict=True):
-        fit_screen(rng, screen, stock, ceil(steps * effort), 5e-3 * plan.pace)
-    steps = ceil(plan.verifier_steps * effort)
-    fit_verifier(rng, networks.verifier, networks.screens, stocks, steps, 1e-3 * plan.pace)
+def train(rng: Generator, networks: Networks, real: Real, plan: Plan) -> None:
+    for screen, lesson, course in zip(networks.screens, _LESSONS, plan, strict=False):
+        fit_screen(rng, screen, lesson, real, course)
+    fit_verifier(rng, networks.verifier, list(networks.screens), _LESSONS, real, plan.verifier)
 
 
-def write_detector(
-    rng: Generator, networks: Networks, stocks: Sequence[Stock], path: Path, scenes: int
-) -> None:
-    """Calibrates on new scenes from `stocks`, then exports."""
-    stages, first = [], 4
-    for screen, stock, gate in zip(networks.screens, stocks, _GATES, strict=True):
-        found = candidates(rng, screen, stock, int(scenes * stock.share), _CALIBRATION_GATE)
-        zooms = chip_zooms(np.array([c.box for c in found]), stock.zoom)
+def calibrated(rng: Generator, networks: Networks, real: Real, count: int) -> onnx.ModelProto:
+    """The detector file, with its confidences fitted on `count` new scenes."""
+    stages, samples = [], []
+    screens = networks.eval().screens
+    for screen, scale, lesson, gate in zip(screens, CARD.scales, _LESSONS, _GATES, strict=True):
+        stream = scenes(rng, lesson, real)
+        found = candidates(screen, stream, int(count * lesson.share), _CALIBRATION_GATE)
+        zooms = chip_zooms(np.array([c.box for c in found]), lesson.zoom)
         chips = [cut_chip(c.scene.levelled, c.box, z) for c, z in zip(found, zooms, strict=True)]
         with torch.no_grad():
             batches = as_input(np.stack(chips)).split(32)
-            verdicts = torch.cat([networks.verifier.eval()(b).flatten(1) for b in batches]).numpy()
+            verdicts = torch.cat([networks.verifier(b).flatten(1) for b in batches]).numpy()
         screened, labels = np.array([c.logits for c in found]), np.array([c.label for c in found])
+        verified = verdicts[:, 4:][:, lesson.outputs]
         calibration = tuple(
-            _calibrate(verdicts[:, first + i], screened[:, i], labels, i)
-            for i in range(len(stock.labels))
+            _calibrate(np.column_stack([verified[:, i], screened[:, i]]), labels, i, label.name)
+            for i, label in enumerate(scale.labels)
         )
-        stages.append(Stage(gate, stock.zoom, calibration))
-        first += len(stock.labels)
-    samples = [np.stack([compose(rng, stock).levelled for _ in range(64)]) for stock in stocks]
-    onnx.save(export_detector(networks.screens, samples, networks.verifier, CARD, stages), path)
+        stages.append(Stage(gate, lesson.zoom, calibration))
+        samples.append(np.stack([scene.levelled for scene in islice(stream, 64)]))
+    return export_detector(networks.screens, samples, networks.verifier, CARD, stages)
 
 
 def _calibrate(
-    verified: np.ndarray, screened: np.ndarray, labels: np.ndarray, label: int
+    logits: np.ndarray, labels: np.ndarray, label: int, name: str
 ) -> tuple[float, float, float]:
+    """The weights of the verifier's logit and the screen's, and a bias."""
     if np.unique(labels == label).size < 2:  # too little training to judge by, so never claimed
         return 0, 0, -10
+    # The verifier knows the real effigies by heart, so a free fit would trust it too far.
+    trusts = np.ones((2, 1)) if name == "body" else np.eye(2)
     weights = np.where(labels == BACKGROUND, _RARITY, 1)
-    fit = LogisticRegression().fit(np.column_stack([verified, screened]), labels == label, weights)
-    return float(fit.coef_[0, 0]), float(fit.coef_[0, 1]), float(fit.intercept_[0])
+    fit = LogisticRegression().fit(logits @ trusts, labels == label, weights)
+    verifier, screen = trusts @ fit.coef_[0]
+    return float(verifier), float(screen), float(fit.intercept_[0])

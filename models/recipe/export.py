@@ -17,16 +17,14 @@ from torch import nn
 from ...schemas.cards import ModelCard
 from ..dense import CHIP_SIZE, STAGES_KEY, Stage
 from ..detector import write_card
-from .networks import Features
 
 _OPSET = 17
 _IR_VERSION = 8
 _SMALL_WEIGHTS = 2048  # fewer save little room, and matter more each
 
 
-def export_features(path: Path) -> None:
-    model = _trace(Features(), ["stride4", "stride8", "stride16", "stride32"])
-    onnx.save(_store_as_bytes(model), path)
+def export_features(features: nn.Module) -> onnx.ModelProto:
+    return _store_as_bytes(_trace(features, ["levelled", "stride16", "stride32"]))
 
 
 def export_detector(

@@ -1,7 +1,8 @@
-"""Gradient descent for the screens, and for the verifier on what the screens let through."""
+"""What each network is shown, and what is asked of it."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +13,27 @@ from torch.nn import functional
 
 from ..boxes import areas, intersections, iou
 from ..dense import CHIP_UNIT_PX, STRIDE_PX, centres, chip_zooms, cut_chip, peaks
-from .networks import Screen, Verifier, as_input
-from .scenes import SIDE_PX, UNSURE, Scene, Stock, compose
+from . import chips
+from .descent import Course, Example, descend
+from .networks import Classifier, Features, Screen, Verifier, as_input
+from .scenes import SIDE_PX, UNSURE, Scene, compose
+from .stocks import Real, StockMaker
 
 BACKGROUND = -2
-_SCREEN_BATCH = 32
-_VERIFIER_BATCH = 48
-_POOL = 6400  # scenes in memory at once
-_SCREEN_REUSE = 3  # a scene costs twice as much to make as to learn from
+_STOCK = 200  # simulated targets at a time
+_STOCK_SCENES = 7000  # before they are replaced
+_SCREENED = 32  # scenes at once
+_ROUND = 640  # scenes whose candidates compete for a place
 _TRAINING_GATE = -4.5  # below any gate in use, so that the verifier has met all that it is sent
 
-log = logging.getLogger(__name__)
+
+class Lesson(NamedTuple):
+    """How one scale is trained and run."""
+
+    stock: StockMaker
+    zoom: float | None  # of the verifier's chips; see `dense.Stage`
+    share: float  # of the verifier's training
+    outputs: slice  # of the verifier's logits
 
 
 class Candidate(NamedTuple):
@@ -33,72 +44,75 @@ class Candidate(NamedTuple):
     truth: np.ndarray  # its object's box, or its own for background
 
 
-def fit_screen(rng: Generator, screen: Screen, stock: Stock, steps: int, rate: float) -> None:
-    pool = min(_POOL, steps * _SCREEN_BATCH)
+def fit_features(rng: Generator, features: Features, real: Real, course: Course) -> None:
+    def loss(network: nn.Module, images: Tensor, label: Tensor) -> Tensor:
+        images = torch.cat([images[::2], images[1::2].flip(1)])
+        label = torch.cat([label[::2], label[1::2]])
+        return functional.cross_entropy(network(as_input(images)), label, label_smoothing=0.1)
 
-    def batches() -> Iterator[tuple[np.ndarray, ...]]:
-        while True:
-            scenes = [compose(rng, stock) for _ in range(pool)]
-            images = np.stack([scene.levelled for scene in scenes])
-            wanted = [_grid_targets(scene.truth, len(stock.labels)) for scene in scenes]
-            grids, counted = map(np.stack, zip(*wanted, strict=True))
-            for turn in range(_SCREEN_REUSE):
-                for rows in rng.permutation(pool).reshape(-1, _SCREEN_BATCH):
-                    batch = images[rows], grids[rows], counted[rows]
-                    yield _mirrored(*batch) if turn % 2 else batch
+    network = Classifier(features, len(chips.CLASSES))
+    descend(rng, network, partial(chips.examples, real), loss, course)
 
-    def loss(images: np.ndarray, grids: np.ndarray, counted: np.ndarray) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=_has_bfloat16()):
-            found = screen(as_input(images)).float()
-        return _loss(found, torch.from_numpy(grids), torch.from_numpy(counted))
 
-    _descend(screen, batches(), loss, steps, rate)
+def fit_screen(rng: Generator, screen: Screen, lesson: Lesson, real: Real, course: Course) -> None:
+    descend(rng, screen, partial(_screen_examples, lesson, real), _loss, course)
 
 
 def fit_verifier(
     rng: Generator,
     verifier: Verifier,
-    screens: Sequence[Screen],
-    stocks: Sequence[Stock],
-    steps: int,
-    rate: float,
+    screens: Sequence[nn.Module],
+    lessons: Sequence[Lesson],
+    real: Real,
+    course: Course,
 ) -> None:
-    pool = min(_POOL // 2, steps * _VERIFIER_BATCH)
-    firsts = np.cumsum([0, *(len(stock.labels) for stock in stocks)])
+    descend(rng, verifier, partial(_verifier_examples, screens, lessons, real), _loss, course)
 
-    def examples(index: int) -> Iterator[tuple[np.ndarray, ...]]:
-        stock = stocks[index]
+
+def scenes(rng: Generator, lesson: Lesson, real: Real) -> Iterator[Scene]:
+    """Without end. The first stocks are small, so that a short course starts at once."""
+    count = _STOCK // 16
+    while True:
+        stock = lesson.stock(rng, real, count)
+        for _ in range(_STOCK_SCENES * count // _STOCK):
+            yield compose(rng, stock)
+        count = min(4 * count, _STOCK)
+
+
+def _screen_examples(lesson: Lesson, real: Real, rng: Generator) -> Iterator[Example]:
+    labels = lesson.outputs.stop - lesson.outputs.start
+    for scene in scenes(rng, lesson, real):
+        yield scene.levelled, *_grid_targets(scene.truth, labels)
+
+
+def _verifier_examples(
+    screens: Sequence[nn.Module], lessons: Sequence[Lesson], real: Real, rng: Generator
+) -> Iterator[Example]:
+    def examples(screen: nn.Module, lesson: Lesson) -> Iterator[Example]:
+        stream = scenes(rng, lesson, real)
         while True:
-            found = candidates(rng, screens[index], stock, pool, _TRAINING_GATE)
-            for i in rng.choice(len(found), pool, p=_priorities(found)):
-                yield _example(rng, found[i], stock.zoom, firsts[index : index + 2], firsts[-1])
+            found = candidates(screen, stream, _ROUND, _TRAINING_GATE)
+            for i in rng.choice(len(found), 2 * _ROUND, p=_priorities(found)):
+                yield _example(rng, found[i], lesson, lessons[-1].outputs.stop)
 
-    def batches() -> Iterator[tuple[np.ndarray, ...]]:
-        streams = [examples(index) for index in range(len(stocks))]
-        counts = [round(stock.share * _VERIFIER_BATCH) for stock in stocks]
-        while True:
-            batch = [next(s) for s, n in zip(streams, counts, strict=True) for _ in range(n)]
-            yield tuple(map(np.stack, zip(*batch, strict=True)))
-
-    def loss(chips: np.ndarray, wanted: np.ndarray, counted: np.ndarray) -> Tensor:
-        found = verifier(as_input(chips)).flatten(1)
-        return _loss(found, torch.from_numpy(wanted), torch.from_numpy(counted))
-
-    _descend(verifier, batches(), loss, steps, rate)
+    streams = [examples(*pair) for pair in zip(screens, lessons, strict=True)]
+    while True:
+        for i in rng.choice(len(streams), _ROUND, p=[lesson.share for lesson in lessons]):
+            yield next(streams[i])
 
 
 def candidates(
-    rng: Generator, screen: Screen, stock: Stock, count: int, gate: float
+    screen: nn.Module, stream: Iterator[Scene], count: int, gate: float
 ) -> list[Candidate]:
-    """The screen's peaks in `count` new scenes, less those that only graze an object."""
+    """The screen's peaks in the next `count` scenes, less those that only graze an object."""
     found = []
-    for _ in range(-(-count // _SCREEN_BATCH)):
-        scenes = [compose(rng, stock) for _ in range(_SCREEN_BATCH)]
+    for _ in range(-(-count // _SCREENED)):
+        batch = list(islice(stream, _SCREENED))
         with torch.no_grad():
-            grids = screen.eval()(as_input(np.stack([s.levelled for s in scenes]))).numpy()
+            grids = screen(as_input(np.stack([scene.levelled for scene in batch]))).numpy()
         # A screen that has barely begun to learn passes nothing, so its best few stand in.
         least = min(gate, float(np.quantile(grids[:, 4:], 0.998)))
-        for scene, grid in zip(scenes, grids, strict=True):
+        for scene, grid in zip(batch, grids, strict=True):
             boxes, logits = peaks(np.ascontiguousarray(grid), least)
             truth = scene.truth[:, :4]
             grazed = intersections(boxes, truth).sum(axis=1) > 0.15 * areas(boxes)
@@ -121,22 +135,17 @@ def _priorities(found: Sequence[Candidate]) -> np.ndarray:
     return weights / weights.sum()
 
 
-def _example(
-    rng: Generator, candidate: Candidate, zoom: float | None, span: np.ndarray, labels: int
-) -> tuple[np.ndarray, ...]:
-    zoomed = chip_zooms(candidate.box[None], zoom)[0] * np.exp(
-        rng.normal(0, 0.03 if zoom else 0.15)
-    )
+def _example(rng: Generator, candidate: Candidate, lesson: Lesson, labels: int) -> Example:
+    zoomed = chip_zooms(candidate.box[None], lesson.zoom)[0]
+    zoomed *= np.exp(rng.normal(0, 0.03 if lesson.zoom else 0.15))
     box = candidate.box + np.tile(rng.normal(0, 3, 2), 2) / zoomed
-    chip = cut_chip(candidate.scene.levelled, box, zoomed)
     wanted, counted = np.zeros(4 + labels, np.float32), np.zeros(labels, np.float32)
     wanted[:4] = _encode(candidate.truth, centres(box[None])[0], CHIP_UNIT_PX / zoomed)
-    counted[span[0] : span[1]] = 1
+    counted[lesson.outputs] = 1
     if candidate.label != BACKGROUND:
-        wanted[4 + span[0] + candidate.label] = 1
-    if rng.random() < 0.5:
-        chip, wanted[1] = chip[::-1], -wanted[1]
-    return chip, wanted, counted
+        wanted[4 + lesson.outputs.start + candidate.label] = 1
+    chip = cut_chip(candidate.scene.levelled, box, zoomed)
+    return chip, wanted[:, None, None], counted[:, None, None]
 
 
 def _encode(box: np.ndarray, origin: np.ndarray, unit_px: float) -> np.ndarray:
@@ -165,51 +174,15 @@ def _grid_targets(truth: np.ndarray, labels: int) -> tuple[np.ndarray, np.ndarra
     return grid, counted
 
 
-def _mirrored(*batch: np.ndarray) -> tuple[np.ndarray, ...]:
-    images, grids, counted = (array[..., ::-1, :].copy() for array in batch)
-    grids[:, 1] *= -1
-    return images, grids, counted
-
-
-def _loss(found: Tensor, wanted: Tensor, counted: Tensor) -> Tensor:
-    """Along axis 1, a box and then a logit for each label."""
+def _loss(network: nn.Module, images: Tensor, wanted: Tensor, counted: Tensor) -> Tensor:
+    """Along axis 1, a box and then a logit for each label. Half the batch is mirrored."""
+    for part in (images, wanted, counted):
+        part[::2] = part[::2].flip(-2)
+    wanted[::2, 1] *= -1
+    found = network(as_input(images)).float()
     labels = functional.binary_cross_entropy_with_logits(
         found[:, 4:], wanted[:, 4:], counted, reduction="sum"
     )
     boxed = (wanted[:, 4:] * counted).sum(dim=1, keepdim=True)
     boxes = functional.smooth_l1_loss(found[:, :4], wanted[:, :4], reduction="none", beta=0.1)
     return (labels + 0.6 * (boxes * boxed).sum()) / len(found)
-
-
-def _descend(
-    network: nn.Module,
-    batches: Iterator[tuple[np.ndarray, ...]],
-    loss: Callable[..., Tensor],
-    steps: int,
-    rate: float,
-) -> None:
-    network.to(memory_format=torch.channels_last).train()
-    weights = [p for p in network.parameters() if p.requires_grad]
-    groups = [
-        {"params": [p for p in weights if p.ndim > 1], "weight_decay": 0.03},
-        {"params": [p for p in weights if p.ndim == 1], "weight_decay": 0},
-    ]
-    optimiser = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
-    recent = []
-    for step in range(1, steps + 1):
-        for group in optimiser.param_groups:
-            group["lr"] = rate * min(step / min(60, steps / 5), 1, 1.4 * (1 - step / steps) + 0.01)
-        optimiser.zero_grad()
-        value = loss(*next(batches))
-        value.backward()
-        nn.utils.clip_grad_norm_(weights, 10, foreach=True)
-        optimiser.step()
-        recent.append(value.item())
-        if step % max(steps // 8, 1) == 0:
-            log.info("%s step %d of %d: %.3f", type(network).__name__, step, steps, np.mean(recent))
-            recent.clear()
-    network.eval()
-
-
-def _has_bfloat16() -> bool:
-    return bool(torch.cpu._is_avx512_bf16_supported())

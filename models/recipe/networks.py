@@ -1,4 +1,4 @@
-"""The screen and the verifier. Both take levelled images as floats from 0 to 255."""
+"""The networks. All take images as floats from 0 to 255, levelled for the screen and verifier."""
 
 import timm
 import torch
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ..dense import CHIP_SIZE, SEABED
 
 BACKBONE = "mobilenetv3_large_100.ra_in1k"
-_FROZEN_STAGES = 2  # edges and blobs carry over from photographs, and cost the most to train
+_STRIDE_16 = 7  # the backbone's first layers, whose map has that stride
 
 
 def _convolution(
@@ -45,10 +45,7 @@ class Verifier(nn.Module):
 
     def __init__(self, labels: int) -> None:
         super().__init__()
-        trunk = _backbone()
-        self.frozen = nn.Sequential(trunk.conv_stem, trunk.bn1, *trunk.blocks[:_FROZEN_STAGES])
-        self.frozen.requires_grad_(False)
-        self.tuned = nn.Sequential(*trunk.blocks[_FROZEN_STAGES:5])
+        self.trunk = _backbone()[:_STRIDE_16]
         width, height = CHIP_SIZE
         self.head = nn.Sequential(
             _convolution(112, 64, size=1),
@@ -59,34 +56,44 @@ class Verifier(nn.Module):
             nn.Conv2d(128, 4 + labels, 1),
         )
 
-    def train(self, mode: bool = True) -> "Verifier":
-        super().train(mode)
-        self.frozen.eval()
-        return self
-
     def forward(self, pixels: Tensor) -> Tensor:
-        # Sonars differ in contrast even after levelling: some record amplitude, some decibels.
-        centred = pixels - SEABED
-        scaled = centred / (centred.abs().mean((2, 3), keepdim=True) * 1.5 + 6)
-        return self.head(self.tuned(self.frozen(scaled)))
+        return self.head(self.trunk(_evened(pixels - SEABED)))
 
 
 class Features(nn.Module):
-    """The whole trunk with its ImageNet weights, giving a map at each stride from 4 to 32."""
+    """The whole trunk, on a plain window. It gives the window levelled, then two maps."""
 
     def __init__(self) -> None:
         super().__init__()
         self.trunk = _backbone()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        maps = [self.trunk.bn1(self.trunk.conv_stem((pixels - 114.5) / 57.6))]
-        for stage in self.trunk.blocks:
-            maps.append(stage(maps[-1]))
-        return maps[2], maps[3], maps[5], maps[7]
+        tones = torch.log(pixels / (pixels.mean((2, 3), keepdim=True) + 1) + 0.1) * 52
+        levelled = SEABED + 32 * _evened(tones - tones.mean((2, 3), keepdim=True))
+        fine = self.trunk[:_STRIDE_16]((levelled - SEABED) / 32)
+        return levelled, fine, self.trunk[_STRIDE_16:](fine)
 
 
-def _backbone() -> nn.Module:
-    return timm.create_model(BACKBONE, pretrained=True, in_chans=1)
+class Classifier(nn.Module):
+    """Names the object in a window. Only its features are kept."""
+
+    def __init__(self, features: Features, classes: int) -> None:
+        super().__init__()
+        self.features = features
+        self.head = nn.Sequential(nn.Dropout(0.2), nn.Linear(960, classes))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.head(self.features(pixels)[-1].mean((2, 3)))
+
+
+def _evened(centred: Tensor) -> Tensor:
+    """Sonars differ in contrast even after levelling: some record amplitude, some decibels."""
+    return centred / (centred.abs().mean((2, 3), keepdim=True) * 1.5 + 6)
+
+
+def _backbone() -> nn.Sequential:
+    network = timm.create_model(BACKBONE, pretrained=True, in_chans=1)
+    return nn.Sequential(network.conv_stem, network.bn1, *network.blocks)
 
 
 def as_input(images: object) -> Tensor:

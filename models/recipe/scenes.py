@@ -10,8 +10,8 @@ from numpy.random import Generator
 
 from ..dense import SEABED, STRIDE_PX, level, seabed_level
 from ..simulator.bed import log_uniform
-from ..simulator.noise import blotches
-from .sonars import display, grain, resample
+from .pasting import Ground, inside, lay, reach, stamp, warp
+from .sonars import display, resample
 from .sprites import Sprite
 
 SIDE_PX = 160
@@ -19,16 +19,6 @@ UNSURE = -1  # the label of an object too cut or too faint to demand or to forbi
 
 T = TypeVar("T")
 Mix = Sequence[tuple[float, Sequence[T]]]  # groups, each with its share of the draws
-
-
-@dataclass(frozen=True)
-class Ground:
-    image: np.ndarray
-    zooms: tuple[float, float]  # the range of scene pixels for each of its own
-    gammas: tuple[float, float] = (0.65, 1.55)  # tone curves that still look like some sonar
-    contrast: float = 1.0  # its values go as amplitude to this power
-    clean: bool = False  # simulated, and still without speckle
-    effigy: np.ndarray | None = None  # the points of one that lies in it
 
 
 @dataclass(frozen=True)
@@ -40,8 +30,6 @@ class Stock:
     grounds: Mix[Ground]
     targets: Mix[Sprite]
     clutter: Mix[Sprite]
-    zoom: float | None  # of the verifier's chips; see `dense.Stage`
-    share: float  # of the verifier's training
     narrow_share: float  # of scenes, cut down as tiles of a short range are
 
 
@@ -66,11 +54,9 @@ def draw(rng: Generator, mix: Mix[T]) -> T:
 
 def compose(rng: Generator, stock: Stock) -> Scene:
     source = draw(rng, stock.grounds)
-    ground, effigy = _lay(rng, source)
+    ground, effigy = lay(rng, source, SIDE_PX)
     if stock.narrow_share > rng.random():
         ground = ground[: rng.integers(30, 2 * SIDE_PX), : rng.integers(30, SIDE_PX)].copy()
-    if source.clean:
-        ground *= grain(rng, ground.shape, log_uniform(rng, 0.12, 1))
     bed = np.maximum(seabed_level(ground), 1e-3)
 
     placed = [] if effigy is None else [_Placed("body", effigy, True)]
@@ -119,36 +105,6 @@ def _frame(rng: Generator, size: np.ndarray, placed: Sequence[_Placed]) -> tuple
     return low, high
 
 
-def _warp(rng: Generator, zoom: float, stretch: float, lean: float) -> np.ndarray:
-    """A linear map that keeps shadows falling to the right."""
-    along = zoom * np.exp(rng.normal(0, stretch)) * rng.choice([-1, 1])
-    return np.array([[zoom, along * rng.normal(0, lean)], [zoom * rng.normal(0, lean / 4), along]])
-
-
-def _lay(rng: Generator, source: Ground) -> tuple[np.ndarray, np.ndarray | None]:
-    """A window on some ground with a mean of one, and where its effigy has gone."""
-    size = np.array(source.image.shape[::-1])
-    effigy = source.effigy
-    linear = _warp(rng, log_uniform(rng, *source.zooms), 0.15, 0.15 if effigy is None else 0.04)
-    if effigy is None and rng.random() < 0.15:  # an image of unknown side is read both ways
-        linear[:, 0] *= -1
-    extent = np.abs(linear.diagonal()) * size
-    # Bare ground is mirrored to fill the scene. An effigy must not be.
-    window = np.full(2, SIDE_PX) if effigy is None else np.minimum(extent, SIDE_PX).astype(int)
-    for _ in range(20):
-        slack = np.maximum(extent - window, 0) / 2
-        shift = (
-            window / 2 - linear @ size / 2 + (1.2 * rng.uniform(-slack, slack)).clip(-slack, slack)
-        )
-        points = None if effigy is None else effigy @ linear.T + shift
-        if points is None or _inside(points, window).mean() > 0.3:
-            break
-    warp = np.column_stack([linear, shift])
-    ground = cv2.warpAffine(source.image, warp, window.tolist(), borderMode=cv2.BORDER_REFLECT)
-    ground = ground.astype(np.float32)
-    return ground / (cv2.mean(ground)[0] + 1e-3), points
-
-
 def _paste(
     rng: Generator,
     ground: np.ndarray,
@@ -161,9 +117,9 @@ def _paste(
     """Draws a sprite clear of targets and of dark ground, and returns its points, if it fits."""
     size = np.array(ground.shape[::-1])
     if sprite.speckled or sprite.kind == "wreck":
-        linear = _warp(rng, log_uniform(rng, 0.66, 1.4), 0.18, 0.18)
+        linear = warp(rng, log_uniform(rng, 0.66, 1.4), 0.18, 0.18)
     else:
-        linear = _warp(rng, log_uniform(rng, 0.9, 1.1), 0.08, 0.06)
+        linear = warp(rng, log_uniform(rng, 0.9, 1.1), 0.08, 0.06)
     linear *= sprite.pixel_m / stock.pixel_m
     if sprite.kind not in stock.labels and rng.random() < 0.15:
         linear[:, 0] *= -1  # its shadow comes first, as a pit's does
@@ -172,40 +128,15 @@ def _paste(
     shift = spot - points.mean(axis=0)
     points += shift
 
-    corners = (np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * sprite.gain.shape[::-1]) @ linear.T
-    low, high = (f(corners + shift, axis=0).clip(0, size).astype(int) for f in (np.min, np.max))
-    x, y = points[_inside(points, size)].astype(int).T
-    if not len(x) or (high - low).min() < 2 or ground[y, x].mean() < 0.55 * bed[y, x].mean():
+    affine = np.column_stack([linear, shift])
+    low, high = reach(sprite, affine, size)
+    x, y = points[inside(points, size)].astype(int).T
+    if not len(x) or ground[y, x].mean() < 0.55 * bed[y, x].mean() or bed[y, x].mean() < 0.4:
         return None
-    if bed[y, x].mean() < 0.4 or any(
-        _inside(other.points - low, high - low).any() for other in targets
-    ):
+    if any(inside(other.points - low, high - low).any() for other in targets):
         return None
-
-    warp, shape = np.column_stack([linear, shift - low]), (high - low).tolist()
-    gain = cv2.warpAffine(sprite.gain, warp, shape, borderValue=1)
-    cover = cv2.warpAffine(sprite.cover, warp, shape)
-    window = np.s_[low[1] : high[1], low[0] : high[0]]
-    under, surface = ground[window], bed[window]
-    if not sprite.speckled:  # it borrows the grain of the ground that it hides
-        mottle = blotches(rng, gain.shape, rng.uniform(4, 12)) * log_uniform(rng, 0.04, 0.5)
-        surface = surface * (under + 0.02) / (cv2.blur(under, (7, 7)) + 0.02)
-        gain = gain * np.exp(cover * mottle)
-    gain = cv2.pow(np.maximum(gain, 0.01), source.contrast * rng.uniform(0.85, 1.35))
-    if sprite.kind in stock.labels and _lost_in(under / bed[window], gain):
-        return None
-    ground[window] = (under + cover * (surface - under)) * gain
-    return points
-
-
-def _lost_in(ground: np.ndarray, gain: np.ndarray) -> bool:
-    """Whether a target is fainter than the ground's own relief. To demand it teaches guessing."""
-    relief, mark = (np.abs(np.log(cv2.blur(x, (5, 5)) + 0.1) - 0.1) for x in (ground, gain))
-    return bool(np.sort(mark, axis=None)[-60:].mean() < 2.2 * relief.mean())
-
-
-def _inside(points: np.ndarray, size: np.ndarray) -> np.ndarray:
-    return np.asarray(((points >= 0) & (points < size)).all(axis=1))
+    drawn = stamp(rng, ground, bed, sprite, affine, source.contrast, sprite.kind in stock.labels)
+    return points if drawn else None
 
 
 def _truth(placed: Sequence[_Placed], levelled: np.ndarray, stock: Stock) -> np.ndarray:
@@ -213,7 +144,7 @@ def _truth(placed: Sequence[_Placed], levelled: np.ndarray, stock: Stock) -> np.
     lower, middle, upper = np.percentile(smooth[::5, ::5], [25, 50, 75])
     rows = []
     for kind, points, real in placed:
-        visible = points[_inside(points, np.array(levelled.shape[::-1]))]
+        visible = points[inside(points, np.array(levelled.shape[::-1]))]
         if not len(visible):
             continue
         x, y = visible.astype(int).T

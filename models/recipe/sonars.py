@@ -45,6 +45,8 @@ def display(rng: Generator, ground: np.ndarray, gammas: tuple[float, float]) -> 
         fall = blotches(rng, (1, width), rng.uniform(40, 200)) * rng.uniform(0, 0.25)
         ground = ground * np.exp(stripes, dtype=np.float32) * np.exp(fall)
     ground = cv2.pow(np.maximum(ground, 1e-3), log_uniform(rng, *gammas))
+    if rng.random() < 0.15:  # the display's black level is turned up
+        ground = np.maximum(ground - cv2.mean(ground)[0] * rng.uniform(0, 0.7), 1e-3)
     mean = rng.choice([80, log_uniform(rng, 14, 120), rng.uniform(110, 190)], p=[0.4, 0.4, 0.2])
     image = cv2.convertScaleAbs(ground, alpha=mean / cv2.mean(ground)[0])
     if rng.random() < 0.15:

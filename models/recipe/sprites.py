@@ -9,7 +9,8 @@ from numpy.random import Generator
 from ..dense import seabed_level
 from ..simulator.bed import log_uniform
 from ..simulator.noise import blotches
-from ..simulator.tiles import render_layer
+from ..simulator.scene import Thing
+from ..simulator.tiles import random_thing, render_layer
 from .sdvd import PIXEL_M, Tile
 
 
@@ -29,14 +30,18 @@ def points_of(mask: np.ndarray) -> np.ndarray:
 
 
 def simulated(rng: Generator, kind: str, pixel_m: float) -> Sprite:
-    layer = render_layer(rng, kind, pixel_m)
+    return rendered(rng, random_thing(rng, kind), pixel_m)
+
+
+def rendered(rng: Generator, thing: Thing, pixel_m: float) -> Sprite:
+    layer = render_layer(rng, thing, pixel_m)
     x0, y0, x1, y1 = np.maximum(layer.box, 0).astype(int)
     inside = np.zeros(layer.echo.shape, bool)
     inside[y0 : y1 + 1, x0 : x1 + 1] = True
     echo = np.where(inside, layer.echo, 0)
     points = points_of(echo >= min(0.1, 0.3 * echo.max()))
     power = np.maximum(layer.shade + layer.echo, 1e-3)
-    return Sprite(kind, pixel_m, np.sqrt(power), (layer.echo / power).clip(0, 1), points)
+    return Sprite(thing.kind, pixel_m, np.sqrt(power), (layer.echo / power).clip(0, 1), points)
 
 
 def cut_out(tile: Tile) -> Sprite:
@@ -112,6 +117,20 @@ def sketched(rng: Generator, kind: str, pixel_m: float) -> Sprite:
     cover = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), rng.uniform(0.3, 1.2))
     gain = (shade + cover * (bright - shade)).astype(np.float32)
     return Sprite(kind, pixel_m, gain, cover, points_of(mask))
+
+
+def patch(rng: Generator, pixel_m: float) -> Sprite:
+    """Coarser sediment or a low crust: a little brighter than the bed, and with no shadow."""
+    size = log_uniform(rng, 0.7, 4) / pixel_m
+    side = int(1.5 * size) + 6
+    y, x = np.ogrid[-side // 2 : side // 2, -side // 2 : side // 2]
+    radius = (
+        np.hypot(x * rng.uniform(1, 2.5), y * rng.uniform(1, 2.5)).astype(np.float32) * 2 / size
+    )
+    ragged = radius + blotches(rng, radius.shape, size / rng.uniform(1, 3)).clip(-1, 2) * 0.45
+    mask = ragged <= max(1, ragged.min())
+    cover = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), rng.uniform(0.6, 2.5))
+    return Sprite("patch", pixel_m, 1 + cover * log_uniform(rng, 0.2, 1.2), cover, points_of(mask))
 
 
 def _surroundings(tile: Tile, right_px: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,118 +1,134 @@
 """What each scale is trained on, and in what shares."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from .scenes import Ground, Stock
+from .pasting import Ground
+from .scenes import Mix, Stock
 from .sdvd import PIXEL_M, Tile
-from .sprites import Sprite, cut_out, decayed, points_of, simulated, sketched, turned
+from .sprites import Sprite, cut_out, decayed, patch, points_of, simulated, sketched, turned
 from .terrain import seabed, wreckage
 
 FINE_M, COARSE_M = 0.05, 0.25
 MINES = ("block", "cone", "sphere", "cylinder")
-_CLUTTER = {"rock": 4, "rubble": 2, "log": 1.5, "weed": 1, "tyre": 0.5, "rope": 1, "fish": 0.7}
+_CLUTTER = {"rock": 4, "rubble": 2.5, "log": 1.5, "weed": 1, "tyre": 0.5, "rope": 1, "fish": 0.7}
+_WRECKS = {"ship": 0.55, "wreck": 0.25, "aircraft": 0.12}
 _SIMULATED_GAMMAS = (0.3, 1.5)
 
 Seabeds = Mapping[str, Sequence[np.ndarray]]  # tiles at FINE_M with no target, by recording
 
 
-@dataclass(frozen=True)
-class Simulated:
-    """Everything that needs no real data. It is slow to make, so it is made once."""
+class Real(NamedTuple):
+    """The recorded data that one training may see."""
 
-    solids: dict[str, list[Sprite]]
-    sketches: dict[str, list[Sprite]]
-    fine_beds: list[Ground]
-    coarse_beds: list[Ground]
-    wreckage: list[Ground]
+    tiles: Sequence[Tile]
+    seabeds: Seabeds
 
-
-def simulate_stock(rng: Generator, count: int) -> Simulated:
-    """`count` is the number of bodies; other kinds follow in proportion."""
-    shares = {"body": 1, "wreck": 0.8} | dict.fromkeys(MINES, 0.25)
-    shares |= {kind: share / 8 for kind, share in _CLUTTER.items()}
-    pixel_m = dict.fromkeys(shares, FINE_M) | {"wreck": COARSE_M}
-    solids = {
-        kind: [simulated(rng, kind, pixel_m[kind]) for _ in range(int(share * count) + 1)]
-        for kind, share in shares.items()
-    }
-    sketches = {
-        kind: [sketched(rng, kind, pixel_m[kind]) for _ in range(count // 3 + 1)]
-        for kind in ("body", "wreck", "rock")
-    }
-    solids["wreck"][::2] = [decayed(rng, wreck) for wreck in solids["wreck"][::2]]
-    fine, coarse = (
-        [_bed(seabed(rng, m)) for _ in range(count // 2 + 1)] for m in (FINE_M, COARSE_M)
-    )
-    return Simulated(
-        solids, sketches, fine, coarse, [_bed(wreckage(rng)) for _ in range(count // 8 + 1)]
-    )
+    @property
+    def effigies(self) -> list[Tile]:
+        return [tile for tile in self.tiles if tile.mask is not None]
 
 
-def fine_stock(rng: Generator, made: Simulated, tiles: Sequence[Tile], seabeds: Seabeds) -> Stock:
+# The number is of simulated targets. Other simulated things follow in proportion.
+StockMaker = Callable[[Generator, Real, int], Stock]
+
+
+def fine_stock(rng: Generator, real: Real, count: int) -> Stock:
     zoom = PIXEL_M / FINE_M
     zooms = (0.65 * zoom, 1.5 * zoom)
-    effigies = [tile for tile in tiles if tile.mask is not None]
-    whole = [tile for tile in effigies if _nearly_whole(tile)]
+    whole = [tile for tile in real.effigies if _nearly_whole(tile)]
     as_found = [
-        Ground(t.image, zooms, effigy=points_of(t.mask)) for t in tiles if t.mask is not None
+        Ground(t.image, zooms, effigy=points_of(t.mask)) for t in real.tiles if t.mask is not None
     ]
+    posed = [turned(rng, whole[i]) for i in rng.permutation(len(whole) * count)[:count] // count]
+    # Real echoes must also be something else than a body, or their grain would give them away.
+    stones = [replace(sprite, kind="rock", pixel_m=0.3 * PIXEL_M) for sprite in posed]
     # The clutter tiles hold the only sharp real rocks and logs, so they are shown at many sizes.
-    clutter = [Ground(t.image, (0.45 * zoom, 2 * zoom)) for t in tiles if t.mask is None]
+    clutter = [Ground(t.image, (0.45 * zoom, 2 * zoom)) for t in real.tiles if t.mask is None]
     return Stock(
         FINE_M,
         ("body", *MINES),
         grounds=[
-            (0.18, as_found),
-            (0.16, [Ground(image, zooms) for image in _beside_effigies(effigies)]),
-            (0.25, clutter),
-            *((0.1, _recorded(images, (0.5, 1.4))) for images in seabeds.values()),
-            (0.32, made.fine_beds),
-            (0.05, made.wreckage),
+            (0.15, as_found),
+            (0.16, [Ground(image, zooms) for image in _beside_effigies(real.effigies)]),
+            (0.22, clutter),
+            *((0.1, _recorded(images, (0.5, 1.4))) for images in real.seabeds.values()),
+            (0.34, _beds(rng, FINE_M, count // 2)),
+            (0.08, [_bed(wreckage(rng)) for _ in range(count // 8 + 1)]),
         ],
         targets=[
-            (0.24, [cut_out(tile) for tile in whole]),
-            (0.18, [turned(rng, tile) for tile in whole for _ in range(40)]),
-            (0.28, made.solids["body"]),
-            (0.08, made.sketches["body"]),
-            *((0.08, made.solids[kind]) for kind in MINES),
+            (0.22, [cut_out(tile) for tile in whole]),
+            (0.22, posed),
+            (0.3, _solids(rng, "body", count)),
+            (0.05, _sketches(rng, "body", FINE_M, count // 4)),
+            *((0.08, _solids(rng, kind, count // 4)) for kind in MINES),
         ],
-        clutter=[(1.5, made.sketches["rock"]), *((n, made.solids[k]) for k, n in _CLUTTER.items())],
-        zoom=1.5,
-        share=5 / 6,
+        clutter=[
+            (1.5, _sketches(rng, "rock", FINE_M, count // 4)),
+            (0.5, stones),
+            (1.5, [patch(rng, FINE_M) for _ in range(count // 2 + 1)]),
+            *((n, _solids(rng, kind, int(n * count / 8))) for kind, n in _CLUTTER.items()),
+        ],
         narrow_share=0,
     )
 
 
-def coarse_stock(made: Simulated, tiles: Sequence[Tile], seabeds: Seabeds) -> Stock:
+def coarse_stock(rng: Generator, real: Real, count: int) -> Stock:
     """Real seabed is scarce at this scale, so fine ground also stands in, as if it were larger."""
-    bare = _beside_effigies([tile for tile in tiles if tile.mask is not None])
-    halved = [[_shrunk(image, 2) for image in images] for images in seabeds.values()]
-    true_size = [[_shrunk(image, 4) for image in images] for images in seabeds.values()]
-    stones = [*made.solids["rock"], *made.solids["rubble"], *made.solids["weed"]]
-    small = [*made.solids["body"], *made.solids["log"], *made.solids["cylinder"]]
+    bare = _beside_effigies(real.effigies)
+    shrunk = [[_shrunk(i, times) for i in bed] for bed in real.seabeds.values() for times in (2, 4)]
+    sizes = {"rock": 2.5, "rubble": 2.5, "weed": 2.5, "body": 1.3, "log": 1.3, "cylinder": 1.3}
     return Stock(
         COARSE_M,
         ("wreck",),
         grounds=[
             (0.15, [Ground(_shrunk(image, 2), (0.6, 1.4)) for image in bare]),
-            *((0.1, _recorded(images, (0.7, 1.6))) for images in halved + true_size),
-            (0.4, made.coarse_beds),
-            (0.1, made.fine_beds),
+            *((0.1, _recorded(images, (0.7, 1.6))) for images in shrunk),
+            (0.4, _beds(rng, COARSE_M, count // 2)),
+            (0.1, _beds(rng, FINE_M, count // 8)),
         ],
-        targets=[(0.85, made.solids["wreck"]), (0.15, made.sketches["wreck"])],
+        targets=[
+            *((n, _wrecks(rng, kind, int(n * count))) for kind, n in _WRECKS.items()),
+            (0.08, _sketches(rng, "wreck", COARSE_M, count // 8)),
+        ],
         clutter=[
-            (0.5, [replace(sprite, pixel_m=2.5 * FINE_M) for sprite in stones]),
-            (0.5, [replace(sprite, pixel_m=1.3 * FINE_M) for sprite in small]),
+            (1, [replace(s, pixel_m=size * FINE_M) for s in _solids(rng, kind, count // 10)])
+            for kind, size in sizes.items()
         ],
-        zoom=None,
-        share=1 / 6,
         narrow_share=0.4,
     )
+
+
+def chip_grounds(rng: Generator, real: Real, count: int) -> Mix[Ground]:
+    """Chips have no one scale, so every ground is shown at many."""
+    return [
+        (0.2, [Ground(image, (0.4, 1.5)) for image in _beside_effigies(real.effigies)]),
+        *((0.1, _recorded(images, (0.35, 1.2))) for images in real.seabeds.values()),
+        (0.3, _beds(rng, FINE_M, count // 2)),
+        (0.3, _beds(rng, COARSE_M, count // 2)),
+    ]
+
+
+def _solids(rng: Generator, kind: str, count: int) -> list[Sprite]:
+    return [simulated(rng, kind, FINE_M) for _ in range(count + 1)]
+
+
+def _sketches(rng: Generator, kind: str, pixel_m: float, count: int) -> list[Sprite]:
+    return [sketched(rng, kind, pixel_m) for _ in range(count + 1)]
+
+
+def _wrecks(rng: Generator, kind: str, count: int) -> list[Sprite]:
+    wrecks = [replace(simulated(rng, kind, COARSE_M), kind="wreck") for _ in range(count + 1)]
+    return [decayed(rng, wreck) if i % 2 else wreck for i, wreck in enumerate(wrecks)]
+
+
+def _beds(rng: Generator, pixel_m: float, count: int) -> list[Ground]:
+    return [_bed(seabed(rng, pixel_m)) for _ in range(count + 1)]
 
 
 def _bed(amplitude: np.ndarray) -> Ground:

@@ -28,7 +28,8 @@ def seabed(rng: Generator, pixel_m: float) -> np.ndarray:
 def wreckage(rng: Generator) -> np.ndarray:
     """Part of a wreck from close by. Its frames and spars must not pass for limbs."""
     pixel_m = log_uniform(rng, 0.04, 0.09)
-    power = render_tile(rng, pixel_m, _SHAPE, ["wreck"], centred=rng.random() < 0.5).power
+    kind = str(rng.choice(["wreck", "ship"]))
+    power = render_tile(rng, pixel_m, _SHAPE, [kind], centred=rng.random() < 0.6).power
     power *= np.exp(blotches(rng, _SHAPE, rng.uniform(5, 30)) * (power > 1.5) * rng.uniform(0, 0.8))
     return _distort(rng, np.sqrt(power + log_uniform(rng, 0.005, 0.2)))
 

@@ -65,6 +65,14 @@ class Relief:
         inside = (abs(x * cos + y * sin) <= size[0] / 2) & (abs(y * cos - x * sin) <= size[1] / 2)
         self.add(inside * np.float32(centre[2] + size[2]), float(centre[2]), reflectivity)
 
+    def strew(self, rng: np.random.Generator, count: int, size_m: float) -> None:
+        """Debris up to about `size_m` across, thickest near the middle."""
+        for _ in range(count):
+            at = rng.normal(0, 0.45, 3).clip(-0.95, 0.95) * (self.x[-1], self.y[-1, 0], 0)
+            radius = max(size_m * rng.uniform(0.05, 0.35), self.step_m)
+            end = at + rng.normal(0, size_m, 3) * (1, 1, 0.1)
+            self.rod(at, end, (radius, radius), rng.uniform(1, 4))
+
     def roughen(self, rng: np.random.Generator, size_m: float, height_m: float, db: float) -> None:
         """Lumps and uneven hardness, about `size_m` across."""
         lumps, hardness = (blotches(rng, self.top.shape, size_m / self.step_m) for _ in range(2))

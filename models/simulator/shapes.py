@@ -1,16 +1,18 @@
 """Every kind of object, as a function from random numbers to a relief."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.random import Generator
 
+from .artefacts import artefact
 from .bed import log_uniform
 from .bodies import body
 from .noise import blotches
 from .relief import Relief
-from .wrecks import wreck
+from .vehicles import aircraft, car
+from .wrecks import ship, wreck
 
 
 def _manufactured(relief: Relief, rng: Generator) -> Relief:
@@ -143,7 +145,12 @@ def fish(rng: Generator) -> Relief:
 
 _TARGETS = (body, wreck, block, cone, sphere, cylinder)
 _CLUTTER = (rock, rubble, log, weed, tyre, rope, fish)
-SHAPES: dict[str, Callable[[Generator], Relief]] = {f.__name__: f for f in _TARGETS + _CLUTTER}
+_OTHERS = (ship, aircraft, car)  # for training alone
+ARTEFACTS = tuple(f"artefact{family}" for family in range(240))
+SHAPES: dict[str, Callable[[Generator], Relief]] = {
+    **{shape.__name__: shape for shape in _TARGETS + _CLUTTER + _OTHERS},
+    **{name: partial(artefact, family) for family, name in enumerate(ARTEFACTS)},
+}
 TARGETS = tuple(shape.__name__ for shape in _TARGETS)
 CLUTTER = tuple(shape.__name__ for shape in _CLUTTER)
 

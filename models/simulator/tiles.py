@@ -14,7 +14,7 @@ from .bed import log_uniform, random_bed
 from .noise import blotches, speckle
 from .render import Imprint, View, bed_power, imprint, spread_beam, stamp_all
 from .scene import Thing, random_clutter
-from .shapes import TARGETS
+from .shapes import CLUTTER
 
 BED_LEVEL = 80  # the mean of a tile whose gain is flat
 _FINE_PIXEL_M = 0.06  # coarser tiles show larger beds and clutter, seen from higher up
@@ -65,11 +65,11 @@ def _random_view(rng: Generator, pixel_m: float, shape: tuple[int, int], height_
     )
 
 
-def _random_thing(rng: Generator, kind: str) -> Thing:
-    if kind not in TARGETS:
+def random_thing(rng: Generator, kind: str) -> Thing:
+    if kind in CLUTTER:
         return random_clutter(rng, 0, 0, kind)
     seed, strength = int(rng.integers(2**31)), log_uniform(rng, 0.6, 6)
-    if kind == "wreck":
+    if kind in ("wreck", "ship", "aircraft"):
         strength /= 3
     return Thing(kind, 0, 0, rng.uniform(0, 360), seed, strength=strength)
 
@@ -141,7 +141,7 @@ def render_tile(
     Targets fall anywhere, cut edges included, unless `centred`; one that finds no room is left out.
     """
     rows, columns = shape
-    wanted = [_random_thing(rng, kind) for kind in targets]
+    wanted = [random_thing(rng, kind) for kind in targets]
     view = _random_view(rng, pixel_m, shape, max((t.size_m[2] for t in wanted), default=0))
     scale = max(pixel_m / _FINE_PIXEL_M, 1)
     if clutter is None:
@@ -191,11 +191,10 @@ def _whole_box(thing: Thing, mark: Imprint, view: View) -> list[float]:
     return [x0, y0, x1, y1]
 
 
-def render_layer(rng: Generator, kind: str, pixel_m: float) -> Layer:
-    """One object of any kind, target or clutter, from a random range and altitude."""
+def render_layer(rng: Generator, thing: Thing, pixel_m: float) -> Layer:
+    """One object from a random range and altitude."""
+    size = int(2.6 * thing.radius_m / pixel_m) + 12
     while True:
-        thing = _random_thing(rng, kind)
-        size = int(2.6 * thing.radius_m / pixel_m) + 12
         view = _random_view(rng, pixel_m, (size, size), thing.size_m[2])
         thing = _placed(thing, view, size / 2, size / 2)
         view = replace(view, columns=size + int(12 * thing.size_m[2] / pixel_m))
@@ -206,24 +205,3 @@ def render_layer(rng: Generator, kind: str, pixel_m: float) -> Layer:
     corner = [mark.window[1].start - 4, mark.window[0].start - 4] * 2
     shade = 1 - blocked * (1 - log_uniform(rng, 0.01, 0.3))  # noise fills a shadow
     return Layer(shade, echo, (np.array(mark.box) - corner).astype(np.float32))
-
-
-def composite(
-    rng: Generator, image: np.ndarray, layer: Layer, x: int, y: int, gamma: float = 1.0
-) -> np.ndarray:
-    """Draws a layer into a uint8 picture with its corner at (x, y), and returns its uncut box.
-
-    The picture's values go as amplitude ** gamma: 1 for a linear sonar, near 0.4 for a log-like
-    one. The echo takes its grain from the picture, so that it does not stand out as pasted.
-    """
-    height, width = layer.shade.shape
-    x0, y0 = max(x, 0), max(y, 0)
-    x1, y1 = min(x + width, image.shape[1]), min(y + height, image.shape[0])
-    if x1 > x0 and y1 > y0:
-        part = np.s_[y0 - y : y1 - y, x0 - x : x1 - x]
-        bed = (image[y0:y1, x0:x1].astype(np.float32) + 1) ** (1 / gamma)
-        grain = bed / cv2.blur(bed, (9, 9))
-        grain = np.roll(grain, rng.integers(0, 64, 2), (0, 1)) * bed.mean()
-        power = bed**2 * layer.shade[part] + grain**2 * layer.echo[part]
-        image[y0:y1, x0:x1] = (power.clip(0) ** (gamma / 2) - 0.5).clip(0, 255)
-    return layer.box + np.array([x, y, x, y], np.float32)

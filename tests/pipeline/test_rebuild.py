@@ -2,14 +2,17 @@ import subprocess
 import sys
 from collections import defaultdict
 from importlib.util import find_spec
+from itertools import islice
 
+import cv2
 import numpy as np
 import pytest
 from support.shared import SHARED, shared_path
 from swathmap.models.detector import load_detector
+from swathmap.models.recipe import chips
 from swathmap.models.recipe.scenes import compose
 from swathmap.models.recipe.sdvd import read_tiles
-from swathmap.models.recipe.stocks import fine_stock, simulate_stock
+from swathmap.models.recipe.stocks import Real, fine_stock
 from swathmap.pipeline.rebuild import windows_of
 from swathmap.schemas.settings import Settings
 from swathmap.transforms.fusion.fuse import fuse
@@ -33,7 +36,7 @@ def test_no_pass_is_in_two_splits():
 
 def test_the_boxes_of_composed_scenes_lie_on_echoes():
     rng, brighter = np.random.default_rng(0), []
-    stock = fine_stock(rng, simulate_stock(rng, 12), [], {})
+    stock = fine_stock(rng, Real([], {}), 12)
     for _ in range(150):
         scene = compose(rng, stock)
         for x0, y0, x1, y1, _ in scene.truth.astype(int):
@@ -41,6 +44,28 @@ def test_the_boxes_of_composed_scenes_lie_on_echoes():
             brighter.append(echo > np.percentile(scene.levelled, 85))
     assert len(brighter) > 50
     assert np.mean(brighter) > 0.75
+
+
+@pytest.mark.skipif(not find_spec("timm"), reason="the train extra is not installed")
+def test_a_model_that_is_scored_on_held_out_data_never_trains_on_it():
+    from swathmap.models.recipe.build import syllabus
+
+    seen = syllabus(Real(read_tiles(shared_path("labelled/sdvd")), {"river": [], "reef": []}))
+    for name in ("features", "base", "without-river", "without-reef"):
+        assert {tile.split for tile in seen[name].tiles} == {"train"}
+    assert [list(seen[name].seabeds) for name in ("base", "without-river", "without-reef")] == [
+        [],
+        ["reef"],
+        ["river"],
+    ]
+
+
+def test_chips_of_objects_stand_out_from_chips_of_seabed():
+    spreads = defaultdict(list)
+    for chip, label in islice(chips.examples(Real([], {}), np.random.default_rng(0)), 400):
+        middle = cv2.blur(chip, (5, 5))[32:96, 32:96]
+        spreads[chips.CLASSES[label] == "seabed"].append(middle.std() / (middle.mean() + 1))
+    assert np.median(spreads[False]) > 1.5 * np.median(spreads[True])
 
 
 def test_missing_data_is_named(tmp_path):
@@ -52,7 +77,7 @@ def test_missing_data_is_named(tmp_path):
 @pytest.mark.skipif(not find_spec("timm"), reason="the train extra is not installed")
 def test_a_brief_rebuild_gives_detectors_that_load(tmp_path):
     shared_path("labelled/sdvd")
-    done = rebuild(SHARED, "--out", tmp_path, "--effort", 0.003)
+    done = rebuild(SHARED, "--out", tmp_path, "--effort", 0.0001)
     assert done.returncode == 0, done.stderr
     for name in ("detector", "without-river", "without-reef"):
         assert (

@@ -2,21 +2,22 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from swathmap.models.simulator.shapes import SHAPES, TARGETS, relief_of
-from swathmap.models.simulator.tiles import composite, render_layer, render_tile
+from swathmap.models.simulator.shapes import ARTEFACTS, SHAPES, TARGETS, relief_of
+from swathmap.models.simulator.tiles import render_tile
 
 
 def pixel_for(kind):
     return 0.25 if kind == "wreck" else 0.04
 
 
-@pytest.mark.parametrize("kind", SHAPES)
+@pytest.mark.parametrize("kind", [kind for kind in SHAPES if kind not in ARTEFACTS[3:]])
 @given(seed=st.integers(0, 2**31))
 def test_every_shape_is_a_solid_of_a_likely_size(kind, seed):
     relief = relief_of(kind, seed)
     top, bottom, reflectivity = relief.layers.transpose(2, 0, 1)
     assert np.all((bottom >= 0) & (bottom <= top) & (reflectivity > 0))
-    low_m, high_m = {"body": (0.8, 2.7), "wreck": (6, 62)}.get(kind, (0.08, 10))
+    sizes_m = {"body": (0.8, 2.7), "wreck": (6, 62), "ship": (6, 70), "aircraft": (4, 60)}
+    low_m, high_m = sizes_m.get(kind, (0.08, 10))
     assert low_m < max(relief.length_m, relief.width_m) < high_m
 
 
@@ -57,16 +58,3 @@ def test_cut_objects_say_how_much_of_them_shows():
     assert boxes.max() <= 64
     assert np.all(visible[~touching] == 1)
     assert 0.3 < visible[touching].mean() < 0.85
-
-
-@pytest.mark.parametrize("gamma", [1, 0.4])
-@pytest.mark.parametrize("corner", [(30, 30), (-12, -12), (500, 500)])
-def test_a_layer_changes_a_picture_only_where_it_lies(gamma, corner):
-    rng = np.random.default_rng(2)
-    picture = rng.integers(60, 100, (160, 200), np.uint8)
-    layer, drawn = render_layer(rng, "block", 0.04), picture.copy()
-    box = composite(rng, drawn, layer, *corner, gamma)
-    assert box - layer.box == pytest.approx(corner * 2)
-    changed = np.argwhere(drawn != picture)[:, ::-1]
-    assert np.all((changed >= corner) & (changed < np.add(corner, layer.shade.shape[::-1])))
-    assert (drawn.max() > 110) == (corner[0] < 200)
