@@ -158,6 +158,13 @@ def test_the_way_that_samples_are_stored_does_not_change_the_map(sonar):
     assert maps[1].cells.num_rows == pytest.approx(maps[0].cells.num_rows, rel=0.05)
 
 
+def test_a_stone_at_the_end_of_the_range_is_no_contact_but_a_body_near_it_is():
+    survey = Survey(scene=Scene(), lines=lawnmower(1, 40), sonar=SONAR, navigation=EXACT)
+    assert not map_of(simulate(survey), load_detector()).contacts
+    survey = replace(survey, scene=Scene((Thing("body", 13.8, 2.5, 0, seed=4, strength=3),)))
+    assert misses_m(survey, map_of(simulate(survey), load_detector())).min() < 0.5
+
+
 @pytest.mark.parametrize("factor", [0.25, 4])
 def test_a_body_is_found_just_after_the_operator_changes_the_gain(factor):
     scene = Scene((Thing("body", 7, 2.5, 30, seed=4, strength=3),))

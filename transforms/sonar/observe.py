@@ -21,6 +21,7 @@ from .windows import PingWindow
 # Neighbouring tiles may place an object on opposite sides of their seam. Each therefore reports a
 # little past it, and fusion keeps one of the two.
 SEAM_M = 0.3
+_FRAGMENT_M = 0.9  # half a body
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def suppress_overlaps(scored: ScoredWindow, settings: Settings) -> Evidence:
         if len(boxes.confidence):
             for box, confidence, label in _reportable(tile, suppress(boxes, settings.nms_overlap)):
                 weak = confidence < (settings.threshold or label.threshold)
+                weak |= _is_fragment(tile, box)
                 detections.append(
                     _describe(evidence.vessel, tile, box, label.name, confidence, weak)
                 )
@@ -71,6 +73,12 @@ def _reportable(tile: Tile, boxes: Boxes) -> Iterator[tuple[np.ndarray, float, L
         visible = far > min(swath.near_m) and near < max(swath.far_m)
         if ours and visible and min(swath.resolution_m) <= label.max_resolution_m:
             yield box, float(confidence), label
+
+
+def _is_fragment(tile: Tile, box: np.ndarray) -> bool:
+    """A small echo at the end of the range may be the tip of a body, but is far oftener a stone."""
+    small = (box[2:] - box[:2]).max() * tile.scale.pixel_m < _FRAGMENT_M
+    return bool(small and box[2] > tile.image.shape[1] - 1.5)
 
 
 def _describe(
