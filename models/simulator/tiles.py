@@ -191,8 +191,9 @@ def _whole_box(thing: Thing, mark: Imprint, view: View) -> list[float]:
     return [x0, y0, x1, y1]
 
 
-def render_layer(rng: Generator, thing: Thing, pixel_m: float) -> Layer:
-    """One object from a random range and altitude."""
+def render_layer(rng: Generator, kind: str | Thing, pixel_m: float) -> Layer:
+    """One object of any kind, or a given one, from a random range and altitude."""
+    thing = random_thing(rng, kind) if isinstance(kind, str) else kind
     size = int(2.6 * thing.radius_m / pixel_m) + 12
     while True:
         view = _random_view(rng, pixel_m, (size, size), thing.size_m[2])
@@ -205,3 +206,24 @@ def render_layer(rng: Generator, thing: Thing, pixel_m: float) -> Layer:
     corner = [mark.window[1].start - 4, mark.window[0].start - 4] * 2
     shade = 1 - blocked * (1 - log_uniform(rng, 0.01, 0.3))  # noise fills a shadow
     return Layer(shade, echo, (np.array(mark.box) - corner).astype(np.float32))
+
+
+def composite(
+    rng: Generator, image: np.ndarray, layer: Layer, x: int, y: int, gamma: float = 1.0
+) -> np.ndarray:
+    """Draws a layer into a uint8 picture with its corner at (x, y), and returns its uncut box.
+
+    The picture's values go as amplitude ** gamma: 1 for a linear sonar, near 0.4 for a log-like
+    one. The echo takes its grain from the picture, so that it does not stand out as pasted.
+    """
+    height, width = layer.shade.shape
+    x0, y0 = max(x, 0), max(y, 0)
+    x1, y1 = min(x + width, image.shape[1]), min(y + height, image.shape[0])
+    if x1 > x0 and y1 > y0:
+        part = np.s_[y0 - y : y1 - y, x0 - x : x1 - x]
+        bed = (image[y0:y1, x0:x1].astype(np.float32) + 1) ** (1 / gamma)
+        grain = bed / cv2.blur(bed, (9, 9))
+        grain = np.roll(grain, rng.integers(0, 64, 2), (0, 1)) * bed.mean()
+        power = bed**2 * layer.shade[part] + grain**2 * layer.echo[part]
+        image[y0:y1, x0:x1] = (power.clip(0) ** (gamma / 2) - 0.5).clip(0, 255)
+    return layer.box + np.array([x, y, x, y], np.float32)

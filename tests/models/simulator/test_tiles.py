@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from swathmap.models.simulator.shapes import ARTEFACTS, SHAPES, TARGETS, relief_of
-from swathmap.models.simulator.tiles import render_tile
+from swathmap.models.simulator.tiles import composite, render_layer, render_tile
 
 
 def pixel_for(kind):
@@ -58,3 +58,16 @@ def test_cut_objects_say_how_much_of_them_shows():
     assert boxes.max() <= 64
     assert np.all(visible[~touching] == 1)
     assert 0.3 < visible[touching].mean() < 0.85
+
+
+@pytest.mark.parametrize("gamma", [1, 0.4])
+@pytest.mark.parametrize("corner", [(30, 30), (-12, -12), (500, 500)])
+def test_a_layer_changes_a_picture_only_where_it_lies(gamma, corner):
+    rng = np.random.default_rng(2)
+    picture = rng.integers(60, 100, (160, 200), np.uint8)
+    layer, drawn = render_layer(rng, "block", 0.04), picture.copy()
+    box = composite(rng, drawn, layer, *corner, gamma)
+    assert box - layer.box == pytest.approx(corner * 2)
+    changed = np.argwhere(drawn != picture)[:, ::-1]
+    assert np.all((changed >= corner) & (changed < np.add(corner, layer.shade.shape[::-1])))
+    assert (drawn.max() > 110) == (corner[0] < 200)
