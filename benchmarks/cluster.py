@@ -155,6 +155,8 @@ def stream(boats: int = 4, seconds: int = 60) -> None:
         time.sleep(_SETTLE_S)
         busy = cores(seconds)
         cells = len(read_topic(address, f"{survey}.cells"))
+    if not cells:
+        raise RuntimeError("The job published no cells, so its cost says nothing.")
     print_table(
         ["Boats", "Workers' cores, idle", "With the boats", "For each boat", "Cell messages"],
         [[boats, f"{idle:.3f}", f"{busy:.3f}", f"{(busy - idle) / boats:.3f}", cells]],

@@ -12,6 +12,7 @@ data:
     taskmanager.memory.process.size: 4g
     taskmanager.numberOfTaskSlots: 4
     taskmanager.network.sort-shuffle.min-buffers: 64
+    taskmanager.runtime.large-record-handler: true
     state.backend.type: rocksdb
     execution.checkpointing.incremental: true
     execution.checkpointing.dir: file:///checkpoints

@@ -15,6 +15,7 @@ _POM = Path(__file__).parents[2] / "deploy/flink/pom.xml"
 _BUILD = _POM.parents[2] / ".cache/flink"
 _AS_DEPLOYED = (
     "taskmanager.network",
+    "taskmanager.runtime",
     "restart-strategy",
     "state.backend",
     "execution.checkpointing.incremental",
