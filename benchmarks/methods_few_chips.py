@@ -15,6 +15,7 @@ import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -24,7 +25,10 @@ from swathmap.models.learning.learn import STAND_INS, views_of
 from swathmap.models.learning.samples import simulated_background
 from swathmap.models.learning.svm import fit_svm, folds
 from swathmap.models.learning.views import rim
+from swathmap.models.recipe.stocks import MINES
+from swathmap.models.simulator.artefacts import artefact
 from swathmap.models.simulator.noise import speckle
+from swathmap.models.simulator.shapes import SHAPES
 from swathmap.models.simulator.tiles import render_tile
 from swathmap.models.window import as_window
 from swathmap.schemas.images import images_under, read_image
@@ -33,7 +37,6 @@ from .common import CACHE, SHARED, print_table, tell
 from .methods_baselines import Predictor, sift_words, sparse_reconstruction
 
 TRAINING_CHIPS = 20
-SHAPES = ("block", "cone", "sphere", "cylinder")
 TRUNCATED_DRAWS = 4  # as in the paper; each is a training run
 
 
@@ -55,22 +58,29 @@ def klsg2() -> Chips:
     return Chips(images, np.array(label), 0.15, False, np.array(odd, bool))
 
 
-def shapes(one_sonar: bool) -> Chips:
+def shapes(names: Sequence[str], pixel_m: float, one_sonar: bool) -> Chips:
     """60 of each, as in the paper, at any heading and range, on varied beds among clutter.
 
     Each chip has a sonar of its own (blur, speckle, noise, stripes, tone) unless `one_sonar`.
     """
     rng, images, label = np.random.default_rng(2024), [], []
-    for own, name in enumerate(SHAPES, 1):
+    for own, name in enumerate(names, 1):
         while label.count(own) < 60:
-            tile = render_tile(rng, 0.025, (128, 128), [name], centred=True)
+            tile = render_tile(rng, pixel_m, (128, 128), [name], centred=True)
             if (tile.contrast >= 0.3).any():  # an object that cannot be seen makes no chip
                 plain = np.sqrt(cv2.GaussianBlur(tile.power, (0, 0), 0.8) + 0.03)
                 plain *= speckle(rng, plain.shape, (1.5, 1.5))
                 plain = cv2.convertScaleAbs(plain, alpha=80 / float(plain.mean()))
                 images.append(plain if one_sonar else tile.image)
                 label.append(own)
-    return Chips(images, np.array(label), 0.025, True)
+    return Chips(images, np.array(label), pixel_m, True)
+
+
+def new_shapes() -> Chips:
+    """Eight families of made-up objects that the bundled features were not trained on."""
+    families = {f"new{family}": partial(artefact, family) for family in range(1000, 1008)}
+    SHAPES.update(families)
+    return shapes(list(families), 0.04, one_sonar=False)
 
 
 def learn(chips: Chips) -> Predictor:
@@ -138,7 +148,12 @@ def truncated(chips: Chips) -> Predictor:
     return predict
 
 
-DATA = {"klsg2": klsg2, "shapes": lambda: shapes(True), "shapes-many-sonars": lambda: shapes(False)}
+DATA = {
+    "klsg2": klsg2,
+    "shapes": lambda: shapes(MINES, 0.025, one_sonar=True),
+    "shapes-many-sonars": lambda: shapes(MINES, 0.025, one_sonar=False),
+    "new-shapes": new_shapes,
+}
 METHODS = {
     "learn": learn,
     "sift": lambda chips: sift_words(chips.images),

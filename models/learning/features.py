@@ -92,5 +92,9 @@ def _bundled() -> Backbone:
         )
         parts.append(graph.add("Flatten", pooled))
         sizes.append(channels[name] * len(pools))
-    model = graph.model(graph.add("Concat", *parts, axis=1))
+    # Square roots, so that no few strong features decide a class.
+    x = graph.add("Concat", *parts, axis=1)
+    model = graph.model(
+        graph.add("Mul", graph.add("Sign", x), graph.add("Sqrt", graph.add("Abs", x)))
+    )
     return Backbone(model, _INPUT_PX, tuple(np.cumsum(sizes)[:-1].tolist()), views=6, mirrors=True)

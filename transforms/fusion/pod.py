@@ -9,10 +9,10 @@ _REPEAT_WORTH = 0.35  # of a look from a direction that has been tried
 # The chance of detection in good data, by ground range in altitudes. Steep looks throw little
 # shadow, and shallow ones little echo.
 _ALTITUDES = (0.0, 0.5, 1.0, 2.0, 7.0, 12.0, 25.0)
-_BY_ALTITUDES = (0.1, 0.5, 0.76, 0.9, 0.91, 0.84, 0.48)
+_BY_ALTITUDES = (0.1, 0.5, 0.81, 0.91, 0.91, 0.84, 0.48)
 # What is left of it towards the last usable echo, and towards the coarsest usable data.
 _BY_REACH = ((0.75, 1.0), (1.0, 0.93))
-_BY_COARSENESS = ((0.25, 0.55, 1.0), (1.0, 0.82, 0.55))
+_BY_COARSENESS = ((0.25, 0.55, 1.0), (1.0, 0.89, 0.58))
 
 
 def look_pod(
