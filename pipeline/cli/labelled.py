@@ -84,8 +84,8 @@ def teach(
     data: "Labelled", out: Path, method: Callable[..., "Taught"], remedy: str, **options: Any
 ) -> None:
     """Checks what can be checked before the long work, does it, and writes the model."""
+    from ..cores import usable_cores
     from ..files import replacing
-    from ..stills import usable_cores
 
     if data.pixel_m is None:
         raise UserError(
