@@ -28,3 +28,11 @@ class ModelCard(msgspec.Struct, frozen=True):
     def labels(self) -> dict[str, Label]:
         """By name. The first is what a survey searches for unless `target` names another."""
         return {label.name: label for scale in self.scales for label in scale.labels}
+
+
+def is_upgrade(model: str, card: ModelCard, earlier: ModelCard) -> bool:
+    """Whether two cards that one `model` setting gave are releases of the bundled model.
+
+    Those keep their labels and what a confidence means, so a search goes on from one to the next.
+    """
+    return model == "bundled" and card.scales == earlier.scales

@@ -31,10 +31,8 @@ CARD = ModelCard(
     ),
     floor=0.15,
 )
-_GATES = (-1.5, -3.0)  # a lower one finds little more, at twice the cost
+_GATES = (-1.5, -3.0)  # a lower one costs more, and finds little more
 _RARITY = 3  # background counts this many times over: targets are rarer at sea than in the scenes
-
-
 _LESSONS = (
     Lesson(fine_stock, 1.5, 0.8, slice(0, 5)),
     Lesson(coarse_stock, None, 0.2, slice(5, 6)),

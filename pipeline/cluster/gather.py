@@ -1,6 +1,6 @@
 """Makes a survey folder, for `serve` and `export`, from the evidence of a run on a cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +36,12 @@ def gather_run(place: str, out: Path, area: str | None = None) -> dict[str, Any]
             f"{place} has no {RUN_NAME}. Give the --out of a `process` or `stream` that ran on a "
             "runner."
         )
-    return build_survey(Job(place, run.settings, run.card), out, area)
+    return build_survey(Job(place, run.settings, run.card), out, area, run.earlier_models)
 
 
-def build_survey(job: Job, out: Path, area: str | None = None) -> dict[str, Any]:
+def build_survey(
+    job: Job, out: Path, area: str | None = None, earlier_models: Sequence[str] = ()
+) -> dict[str, Any]:
     near = _nearness(area, _NEAR_DEG) if area else None
     paths = evidence_files(job, _nearness(area, _NEAR_DEG + _REGION_DEG) if area else None)
     evidence = without_older(read_stored(paths))
@@ -49,6 +51,7 @@ def build_survey(job: Job, out: Path, area: str | None = None) -> dict[str, Any]
     if not area and (given := job.settings.search_area):
         area = files.local_copy(job.copy_of(given))
     with writing(out, replace(job.settings, search_area=area), job.card) as store:
+        store.add_earlier_models(earlier_models)
         store.add_evidence(first)
         for found in wanted:
             store.add_evidence(found)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ...models.detector import WEIGHTLESS, Detector, load_detector
 from ...schemas.areas import read_area
-from ...schemas.cards import ModelCard
+from ...schemas.cards import ModelCard, is_upgrade
 from ...schemas.errors import UserError
 from ...schemas.inputs import Failure, Input
 from ...schemas.settings import Settings
@@ -37,6 +37,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     recordings: list[str] = []
     swathmap: str = ""  # a batch run is resumed only by the version that began it
     contents: str = ""  # a digest of the sizes and times of the files that are read
+    earlier_models: list[str] = []  # hashes, where a stream has gone on across an upgrade
 
 
 class Inputs(msgspec.Struct, frozen=True):
@@ -98,12 +99,21 @@ class Job:
                     f"{self.folder} holds files that no run on a runner made, and is left as it "
                     "is. Use a new --out; `swathmap gather` adds a run to an existing survey."
                 )
+            if (
+                held
+                and begun
+                and run.survey
+                and is_upgrade(run.settings.model, run.card, held.card)
+            ):
+                earlier = {*held.earlier_models, held.card.sha256} - {run.card.sha256}
+                run = replace(run, earlier_models=sorted(earlier))
+                held = replace(held, card=run.card, earlier_models=run.earlier_models)
             if held and begun and held != run:
                 raise UserError(
                     f"{self.folder} holds a run with {_difference(held, run)}, and is left as it "
                     "is. Use a new --out."
                 )
-            if not begun:
+            if not begun or run.earlier_models:
                 self._begin(run)
         return begun
 

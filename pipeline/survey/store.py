@@ -5,7 +5,7 @@ cover them all.
 """
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 from filelock import FileLock, Timeout
 
-from ...schemas.cards import ModelCard
+from ...schemas.cards import ModelCard, is_upgrade
 from ...schemas.errors import UserError
 from ...schemas.evidence import Evidence
 from ...schemas.inputs import Input
@@ -151,17 +151,16 @@ class Store:
         self.db.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", _encoded(values))
 
     def adopt(self, settings: Settings, card: ModelCard) -> None:
-        """Takes on a new run's settings, unless its evidence could not be mixed with the old.
-
-        A search goes on across an upgrade: the bundled model keeps its labels and their meaning.
-        """
+        """Takes on a new run's settings, unless its evidence could not be mixed with the old."""
         other_model = card.sha256 != self.card.sha256
-        upgraded = settings.model == self.settings.model == "bundled"
+        upgraded = settings.model == self.settings.model and is_upgrade(
+            settings.model, card, self.card
+        )
         changed = [
             name
             for name in Settings.EVIDENCE_FIELDS
             if getattr(settings, name) != getattr(self.settings, name)
-        ] + ["model"] * (other_model and not (upgraded and card.scales == self.card.scales))
+        ] + ["model"] * (other_model and not upgraded)
         begun = self.db.execute("SELECT 1 FROM evidence").fetchone()
         if changed and begun:
             raise UserError(
@@ -169,7 +168,7 @@ class Store:
                 "is. Use the settings in its summary.json, or a new --out."
             )
         if other_model and begun:
-            self.put(earlier_models=[*self.earlier_models(), self.card.sha256])
+            self.add_earlier_models([self.card.sha256])
         kept = {n: getattr(self.settings, n) for n in _LASTING if getattr(settings, n) is None}
         settings = msgspec.structs.replace(settings, **kept)
         self.put(settings=settings, card=card)
@@ -178,6 +177,9 @@ class Store:
     def earlier_models(self) -> list[str]:
         """The hashes of other releases of the bundled model that have scored this survey."""
         return self.get("earlier_models", list[str], [])
+
+    def add_earlier_models(self, hashes: Iterable[str]) -> None:
+        self.put(earlier_models=sorted({*self.earlier_models(), *hashes}))
 
     def add_evidence(self, evidence: Evidence) -> bool:
         """Stores a window in place of its earlier versions, unless they held more pings."""

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import apache_beam as beam
 import pytest
 from apache_beam.transforms.userstate import is_stateful_dofn
+from msgspec.structs import replace
 from support.cli import swathmap
 from support.fleet import CORNER, assert_same_map, map_in
 from swathmap.pipeline.batch.run import process_recordings
@@ -18,7 +19,7 @@ from swathmap.pipeline.cluster.batch import process_on_runner
 from swathmap.pipeline.cluster.broker import Broker
 from swathmap.pipeline.cluster.choice import wants_runner
 from swathmap.pipeline.cluster.gather import gather_run
-from swathmap.pipeline.cluster.run import Job
+from swathmap.pipeline.cluster.run import Job, read_run
 from swathmap.pipeline.cluster.runner import cause_in, new_pipeline, read_options
 from swathmap.pipeline.kafka.settings import KafkaSettings
 from swathmap.pipeline.survey.mapstore_plan import search_area
@@ -111,6 +112,19 @@ def test_an_existing_output_is_left_as_it_is(recordings, retried, expected, tmp_
         with pytest.raises(UserError, match=cause):
             process_on_runner(inputs, str(out), settings, LOCAL)
     assert contents(retried) | contents(expected) == before
+
+
+def test_a_stream_goes_on_after_the_bundled_model_is_upgraded(tmp_path):
+    job = Job.prepare(str(tmp_path), Settings())
+    Job(job.folder, job.settings, replace(job.card, sha256="earlier")).claim(survey="coast")
+    (tmp_path / "evidence").mkdir()
+    (tmp_path / "evidence/some").touch()
+    for _ in range(2):
+        assert job.claim(survey="coast")
+        run = read_run(job.folder)
+        assert (run.card, run.earlier_models) == (job.card, ["earlier"])
+    with pytest.raises(UserError, match="another model"):
+        Job.prepare(str(tmp_path), Settings(model="anomaly")).claim(survey="coast")
 
 
 def test_a_folder_is_free_after_a_failure_and_taken_after_a_result(recordings, tmp_path):
