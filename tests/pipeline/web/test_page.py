@@ -42,7 +42,12 @@ def opened(browser, url, width=1180, height=820, expected="no error"):
         context.set_default_timeout(PATIENCE_MS)
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda said: expected in said.text or faults.append(said.text))
+
+        def heard(said):
+            if not re.search(expected, text := f"{said.text} {said.location['url']}"):
+                faults.append(text)
+
+        page.on("console", heard)
         page.on("request", lambda r: r.url.startswith(url.split("?")[0]) or faults.append(r.url))
         page.goto(url)
         yield page
@@ -81,7 +86,8 @@ def test_watch_a_live_survey_review_a_contact_and_download_the_gpx(browser, tmp_
         )
         assert made.wait(120)
         url = stack.enter_context(serving(folder, 0, token="a-long-enough-token"))
-        page = stack.enter_context(opened(browser, url))
+        # A contact from a window that is not yet whole may go before its picture is fetched.
+        page = stack.enter_context(opened(browser, url, expected=r"404 .*/api/chip\?"))
         expect(page.locator("#no-contacts")).to_be_visible()
         expect(page.locator("canvas.hexes")).to_have_attribute("data-hexes", "0")
 
