@@ -42,7 +42,7 @@ def rebuild(
     ] = None,
     install: Annotated[bool, typer.Option(help="Replace the bundled weights.")] = True,
 ) -> None:
-    """Train the bundled detector and its held-out twins, in half an hour with a GPU."""
+    """Train the bundled detector and its held-out twins. It is slow without a GPU."""
     for name in ("labelled/sdvd", *SEABEDS.values()):
         if not (data / name).is_dir():
             raise typer.BadParameter(f"{data} holds no {name}; see docs/detectors.md.")

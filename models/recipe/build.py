@@ -16,7 +16,7 @@ from torch import nn
 
 from ...schemas.cards import Label, ModelCard, Scale
 from ..dense import Stage, chip_zooms, cut_chip
-from .descent import Course
+from .descent import DEVICE, Course
 from .export import export_detector, export_features
 from .fitting import BACKGROUND, Lesson, candidates, fit_features, fit_screen, fit_verifier, scenes
 from .networks import Features, Screen, Verifier, as_input
@@ -85,6 +85,8 @@ def syllabus(everything: Real) -> dict[str, Real]:
 def build(everything: Real, out: Path, effort: float = 1, only: Collection[str] = ()) -> None:
     """Writes NAME.pt and NAME.onnx for each model of the syllabus, or `only` for some."""
     cv2.setNumThreads(1)
+    if DEVICE.type == "cpu":
+        log.warning("There is no GPU. An --effort of 1 takes about a day on two cores.")
     for seed, (name, real) in enumerate(syllabus(everything).items()):
         if only and name not in only:
             continue
