@@ -99,23 +99,24 @@ class Job:
                     f"{self.folder} holds files that no run on a runner made, and is left as it "
                     "is. Use a new --out; `swathmap gather` adds a run to an existing survey."
                 )
-            if (
-                held
-                and begun
-                and run.survey
-                and is_upgrade(run.settings.model, run.card, held.card)
-            ):
-                earlier = {*held.earlier_models, held.card.sha256} - {run.card.sha256}
-                run = replace(run, earlier_models=sorted(earlier))
-                held = replace(held, card=run.card, earlier_models=run.earlier_models)
-            if held and begun and held != run:
-                raise UserError(
-                    f"{self.folder} holds a run with {_difference(held, run)}, and is left as it "
-                    "is. Use a new --out."
-                )
-            if not begun or run.earlier_models:
+            if not begun:
                 self._begin(run)
+            elif held:
+                self._resume(held, run)
         return begun
+
+    def _resume(self, held: Run, run: Run) -> None:
+        if run.survey and is_upgrade(run.settings.model, run.card, held.card):
+            earlier = {*held.earlier_models, held.card.sha256} - {run.card.sha256}
+            run = replace(run, earlier_models=sorted(earlier))
+            held = replace(held, card=run.card, earlier_models=run.earlier_models)
+        if held != run:
+            raise UserError(
+                f"{self.folder} holds a run with {_difference(held, run)}, and is left as it is. "
+                "Use a new --out."
+            )
+        if run.earlier_models:
+            self._begin(run)
 
     def _begin(self, run: Run) -> None:
         files.write_file(self.path(RUN_NAME), msgspec.json.format(msgspec.json.encode(run)))
