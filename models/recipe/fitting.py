@@ -46,8 +46,7 @@ class Candidate(NamedTuple):
 
 def fit_features(rng: Generator, features: Features, real: Real, course: Course) -> None:
     def loss(network: nn.Module, images: Tensor, label: Tensor) -> Tensor:
-        images = torch.cat([images[::2], images[1::2].flip(1)])
-        label = torch.cat([label[::2], label[1::2]])
+        images[::2] = images[::2].flip(-2)
         return functional.cross_entropy(network(as_input(images)), label, label_smoothing=0.1)
 
     network = Classifier(features, len(chips.CLASSES))
