@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..models.boxes import Boxes
+from ..models.cores import usable_cores
 from ..models.detector import Detector
 from ..models.images import Side, detect_image
 from ..schemas.errors import UserError
 from ..schemas.images import images_under, read_image
 from ..schemas.settings import Settings
-from .cores import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")

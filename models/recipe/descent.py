@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from joblib import cpu_count
 from numpy.random import Generator
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+from ..cores import usable_cores
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -74,7 +75,7 @@ def descend(
 
 def _batches(made: _Made, batch: int, reuse: int) -> Iterator[list[Tensor]]:
     """Draws from a pool of the latest examples."""
-    loader = DataLoader(made, batch, num_workers=cpu_count() - 1, in_order=False)
+    loader = DataLoader(made, batch, num_workers=usable_cores() - 1, in_order=False)
     pool: list[Tensor] = []
     for count, fresh in enumerate(loader):
         pool = pool or [

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 
+from ...models.cores import usable_cores
 from ...models.detector import gpu_providers
-from ..cores import usable_cores
 
 _PINGS_A_WORKER = 4_000  # fewer are done before another process could start on them
 

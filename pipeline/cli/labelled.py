@@ -84,7 +84,7 @@ def teach(
     data: "Labelled", out: Path, method: Callable[..., "Taught"], remedy: str, **options: Any
 ) -> None:
     """Checks what can be checked before the long work, does it, and writes the model."""
-    from ..cores import usable_cores
+    from ...models.cores import usable_cores
     from ..files import replacing
 
     if data.pixel_m is None:

@@ -72,9 +72,9 @@ def simulate(
     from rich.progress import track
 
     from ...models import simulator
+    from ...models.cores import usable_cores
     from ...models.simulator import files, variants
     from ...schemas.errors import UserError
-    from ..cores import usable_cores
 
     console = Console(stderr=True)
     progress: dict[str, Any] = {"description": "Simulating", "console": console, "transient": True}

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from ...models.cores import usable_cores
 from ...models.detector import load_detector
 from ...schemas.errors import UserError
 from ...schemas.settings import Settings
 from ...schemas.topics.status import StationStatus
-from ..cores import usable_cores
 from ..survey import mapstore
 from ..survey.fuser import Fuser
 from ..survey.outputs import write_contacts, write_outputs
