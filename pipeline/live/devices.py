@@ -144,5 +144,7 @@ class _Listener:
                             self._chunks.put((clock.now_us(), data))
                             self.problem.clear()
             except (OSError, ValueError) as error:
+                if stop.is_set():
+                    return
                 self.problem.report(f"{name} cannot be read: {error}. Trying again each second.")
                 stop.wait(_RETRY_S)
