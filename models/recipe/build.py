@@ -34,8 +34,8 @@ CARD = ModelCard(
 _GATES = (-1.5, -3.0)  # a lower one costs more, and finds little more
 _RARITY = 3  # background counts this many times over: targets are rarer at sea than in the scenes
 _LESSONS = (
-    Lesson(fine_stock, 1.5, 0.8, slice(0, 5)),
-    Lesson(coarse_stock, None, 0.2, slice(5, 6)),
+    Lesson(fine_stock, 1.5, 0.7, slice(0, 5)),
+    Lesson(coarse_stock, None, 0.3, slice(5, 6)),
 )
 
 
@@ -49,7 +49,7 @@ class Plan(NamedTuple):
 
 
 _FEATURES = Course(3_800_000, 2e-3, 6)
-_BASE = Plan(Course(2_800_000, 1e-2, 10), Course(1_000_000, 1e-2, 10), Course(3_500_000, 2e-3, 3))
+_BASE = Plan(Course(2_800_000, 1e-2, 10), Course(2_000_000, 1e-2, 10), Course(3_500_000, 2e-3, 3))
 _GROWN = _BASE.scaled(1 / 3, pace=0.5)
 _CALIBRATION_SCENES = 12_000
 _CALIBRATION_GATE = -3.0

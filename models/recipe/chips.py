@@ -11,12 +11,13 @@ from ..learning.views import near_edge
 from ..simulator.bed import log_uniform
 from ..simulator.noise import blotches
 from ..simulator.shapes import ARTEFACTS, CLUTTER
-from ..simulator.tiles import random_thing
+from ..simulator.tiles import random_thing, render_layer
 from ..window import as_window
+from .craft import sunken
 from .pasting import Ground, lay, stamp, warp
 from .scenes import Mix, draw
 from .sonars import display, resample
-from .sprites import Sprite, decayed, rendered
+from .sprites import Sprite, from_layer
 from .stocks import MINES, Real, chip_grounds
 
 _SEABED = "seabed"
@@ -57,9 +58,10 @@ def examples(real: Real, rng: Generator) -> Iterator[tuple[np.ndarray, ...]]:
 
 def _sprite(rng: Generator, kind: str, span_px: float) -> Sprite:
     thing = random_thing(rng, kind)
-    sprite = rendered(rng, thing, max(thing.size_m[:2]) / span_px)
-    rotten = kind in _LARGE and rng.random() < 0.5
-    return decayed(rng, sprite) if rotten else sprite
+    pixel_m = max(thing.size_m[:2]) / span_px
+    if kind in _LARGE:
+        return sunken(rng, thing, pixel_m)
+    return from_layer(render_layer(rng, thing, pixel_m), kind, pixel_m)
 
 
 def _chip(

@@ -11,11 +11,12 @@ from numpy.random import Generator
 from ..dense import SEABED, STRIDE_PX, level, seabed_level
 from ..simulator.bed import log_uniform
 from .pasting import Ground, inside, lay, reach, stamp, warp
-from .sonars import display, resample
+from .sonars import display, resample, smeared
 from .sprites import Sprite
 
 SIDE_PX = 160
 UNSURE = -1  # the label of an object too cut or too faint to demand or to forbid
+_PLAIN_WRECK_PX = 60  # a longer one may be fainter in proportion
 
 T = TypeVar("T")
 Mix = Sequence[tuple[float, Sequence[T]]]  # groups, each with its share of the draws
@@ -62,6 +63,9 @@ def compose(rng: Generator, stock: Stock) -> Scene:
     placed = [] if effigy is None else [_Placed("body", effigy, True)]
     for _ in range(rng.choice([0, 1, 3, 7], p=[0.4, 0.25, 0.25, 0.1])):
         _paste(rng, ground, bed, draw(rng, stock.clutter), source, stock, placed)
+    if effigy is None and rng.random() < 0.12:  # before the targets, so that it rules none out
+        ground = smeared(rng, ground)
+        bed = np.maximum(seabed_level(ground), 1e-3)
     for _ in range(rng.choice(3, p=[0.8, 0.2, 0] if placed else [0.3, 0.4, 0.3])):
         sprite = draw(rng, stock.targets)
         points = _paste(rng, ground, bed, sprite, source, stock, placed)
@@ -150,6 +154,11 @@ def _truth(placed: Sequence[_Placed], levelled: np.ndarray, stock: Stock) -> np.
         x, y = visible.astype(int).T
         brightness = (np.sort(smooth[y, x])[-1 - len(x) // 12] - middle) / (upper - lower + 1)
         share = len(visible) / len(points)
+        if kind == "wreck":  # a silted one shows by its shadows, and a long one by its lines
+            behind = smooth[y, np.minimum(x + 4, smooth.shape[1] - 1)]
+            darkness = (middle - np.sort(behind)[len(x) // 6]) / (upper - lower + 1)
+            length = np.ptp(visible, axis=0).max() / _PLAIN_WRECK_PX
+            brightness = max(brightness, 0.7 * darkness) * max(length, 1)
         if real:  # a part of an effigy counts if it is bright
             sure = (share > 0.4 and brightness > 0.8) or (share > 0.07 and brightness > 1.6)
         else:  # a mine-like shape cannot be told from a stone, or from another, by a part of it

@@ -30,6 +30,20 @@ def resample(rng: Generator, ground: np.ndarray) -> np.ndarray:
     return ground
 
 
+def smeared(rng: Generator, ground: np.ndarray) -> np.ndarray:
+    """On the inside of a turn the beam lingers, and draws each stone out into a wavy streak."""
+    rows, columns = np.indices(ground.shape, np.float32)
+    line = (len(ground), 1)
+    pace = np.exp(blotches(rng, line, rng.uniform(60, 400)) * 0.5 - rng.uniform(0.5, 2))
+    rows += np.cumsum(pace.clip(max=1) - 1, axis=0) + len(ground) * rng.uniform(0, 0.5)
+    columns += blotches(rng, line, rng.uniform(20, 150)) * rng.uniform(0, 4)
+    beat = np.sin(np.arange(len(ground), dtype=np.float32)[:, None] / log_uniform(rng, 0.4, 3))
+    columns += beat * log_uniform(rng, 0.05, 1.2)  # the boat rolls too
+    ground = cv2.remap(ground, columns, rows, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+    ground *= 1 + beat * log_uniform(rng, 0.01, 0.2)
+    return ground * grain(rng, ground.shape, rng.uniform(0, 0.4))
+
+
 def display(rng: Generator, ground: np.ndarray, gammas: tuple[float, float]) -> np.ndarray:
     """Bytes from amplitudes near one, with noise, uneven gain, a tone curve and clipping."""
     height, width = ground.shape

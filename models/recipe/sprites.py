@@ -1,6 +1,6 @@
 """Objects without a seabed, to paste on any: real effigies, simulated solids and crude sketches."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -9,8 +9,7 @@ from numpy.random import Generator
 from ..dense import seabed_level
 from ..simulator.bed import log_uniform
 from ..simulator.noise import blotches
-from ..simulator.scene import Thing
-from ..simulator.tiles import random_thing, render_layer
+from ..simulator.tiles import Layer, render_layer
 from .sdvd import PIXEL_M, Tile
 
 
@@ -30,18 +29,17 @@ def points_of(mask: np.ndarray) -> np.ndarray:
 
 
 def simulated(rng: Generator, kind: str, pixel_m: float) -> Sprite:
-    return rendered(rng, random_thing(rng, kind), pixel_m)
+    return from_layer(render_layer(rng, kind, pixel_m), kind, pixel_m)
 
 
-def rendered(rng: Generator, thing: Thing, pixel_m: float) -> Sprite:
-    layer = render_layer(rng, thing, pixel_m)
+def from_layer(layer: Layer, kind: str, pixel_m: float) -> Sprite:
     x0, y0, x1, y1 = np.maximum(layer.box, 0).astype(int)
     inside = np.zeros(layer.echo.shape, bool)
     inside[y0 : y1 + 1, x0 : x1 + 1] = True
     echo = np.where(inside, layer.echo, 0)
     points = points_of(echo >= min(0.1, 0.3 * echo.max()))
     power = np.maximum(layer.shade + layer.echo, 1e-3)
-    return Sprite(thing.kind, pixel_m, np.sqrt(power), (layer.echo / power).clip(0, 1), points)
+    return Sprite(kind, pixel_m, np.sqrt(power), (layer.echo / power).clip(0, 1), points)
 
 
 def cut_out(tile: Tile) -> Sprite:
@@ -65,26 +63,13 @@ def turned(rng: Generator, tile: Tile) -> Sprite:
     turn[:, 2] += side / 2 - middle
     ratio = cv2.warpAffine(ratio, turn, (side + 70, side), flags=cv2.INTER_CUBIC, borderValue=1)
     mask = cv2.warpAffine(mask, turn, (side + 70, side))
-    bend = _bend(rng, mask.shape, rng.uniform(0, 3.5))
-    ratio = cv2.remap(ratio, *bend, cv2.INTER_CUBIC, borderValue=1)
-    mask = cv2.remap(mask, *bend, cv2.INTER_NEAREST)
+    bent = bend(rng, mask.shape, rng.uniform(0, 3.5))
+    ratio = cv2.remap(ratio, *bent, cv2.INTER_CUBIC, borderValue=1)
+    mask = cv2.remap(mask, *bent, cv2.INTER_NEAREST)
     raised = np.exp(rng.uniform(0.3, 1) * blotches(rng, mask.shape, 25))
     shade = _shadow(rng, mask, (raised * log_uniform(rng, 2, 30)).clip(0, 70))
     cover = _feathered(mask)
     return Sprite("body", PIXEL_M, shade + cover * (ratio - shade), cover, points_of(mask), True)
-
-
-def decayed(rng: Generator, wreck: Sprite) -> Sprite:
-    """Twisted, partly buried, and ragged with growth and debris."""
-    shape, size = wreck.gain.shape, float(np.ptp(wreck.points, axis=0).max())
-    across, along = _bend(rng, shape, size * rng.uniform(0, 0.03))
-    across += blotches(rng, (shape[0], 1), rng.uniform(3, 12)) * rng.uniform(0, 1.2)
-    along += blotches(rng, shape, rng.uniform(4, 12)) * rng.uniform(0, 1.2)
-    gain = cv2.remap(wreck.gain, across, along, cv2.INTER_LINEAR, borderValue=1)
-    cover = cv2.remap(wreck.cover, across, along, cv2.INTER_LINEAR)
-    exposed = (blotches(rng, shape, size / 3 + 2) + rng.uniform(1, 2.5)).clip(0, 1)
-    patches = np.exp(cover * blotches(rng, shape, size / 6 + 2) * rng.uniform(0, 0.5))
-    return replace(wreck, gain=(gain * patches) ** exposed, cover=cover * exposed)
 
 
 def sketched(rng: Generator, kind: str, pixel_m: float) -> Sprite:
@@ -144,7 +129,7 @@ def _surroundings(tile: Tile, right_px: int) -> tuple[np.ndarray, np.ndarray]:
     return ratio / np.median(ratio[mask == 0]), mask
 
 
-def _bend(rng: Generator, shape: tuple[int, ...], reach_px: float) -> tuple[np.ndarray, ...]:
+def bend(rng: Generator, shape: tuple[int, ...], reach_px: float) -> tuple[np.ndarray, ...]:
     """Maps for `cv2.remap` that move each pixel smoothly."""
     return tuple(
         grid + reach_px * cv2.resize(rng.standard_normal((5, 6), np.float32), shape[::-1])

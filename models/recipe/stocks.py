@@ -8,16 +8,18 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from ..simulator.tiles import random_thing
+from .craft import sunken
 from .pasting import Ground
 from .scenes import Mix, Stock
 from .sdvd import PIXEL_M, Tile
-from .sprites import Sprite, cut_out, decayed, patch, points_of, simulated, sketched, turned
+from .sprites import Sprite, cut_out, patch, points_of, simulated, sketched, turned
 from .terrain import seabed, wreckage
 
 FINE_M, COARSE_M = 0.05, 0.25
 MINES = ("block", "cone", "sphere", "cylinder")
 _CLUTTER = {"rock": 4, "rubble": 2.5, "log": 1.5, "weed": 1, "tyre": 0.5, "rope": 1, "fish": 0.7}
-_WRECKS = {"ship": 0.55, "wreck": 0.25, "aircraft": 0.12}
+_WRECKS = {"ship": 0.7, "wreck": 0.12, "aircraft": 0.12}
 _SIMULATED_GAMMAS = (0.3, 1.5)
 
 Seabeds = Mapping[str, Sequence[np.ndarray]]  # tiles at FINE_M with no target, by recording
@@ -123,8 +125,8 @@ def _sketches(rng: Generator, kind: str, pixel_m: float, count: int) -> list[Spr
 
 
 def _wrecks(rng: Generator, kind: str, count: int) -> list[Sprite]:
-    wrecks = [replace(simulated(rng, kind, COARSE_M), kind="wreck") for _ in range(count + 1)]
-    return [decayed(rng, wreck) if i % 2 else wreck for i, wreck in enumerate(wrecks)]
+    things = [random_thing(rng, kind) for _ in range(count // 2 + 1)]
+    return [replace(sunken(rng, thing, COARSE_M), kind="wreck") for thing in things * 2]
 
 
 def _beds(rng: Generator, pixel_m: float, count: int) -> list[Ground]:

@@ -13,11 +13,14 @@ _SHAPE = (192, 192)
 
 def seabed(rng: Generator, pixel_m: float) -> np.ndarray:
     """Amplitude near one, without speckle."""
-    kind = rng.choice(["plain", "natural", "stony", "rugged"], p=[0.15, 0.35, 0.1, 0.4])
+    kinds = ["plain", "natural", "stony", "rugged", "ridged"]
+    kind = rng.choice(kinds, p=[0.12, 0.28, 0.1, 0.34, 0.16])
     if kind == "plain":
         power = np.exp(blotches(rng, _SHAPE, rng.uniform(10, 100)) * rng.uniform(0, 0.3))
     elif kind == "rugged":
         power = _rugged(rng)
+    elif kind == "ridged":
+        power = _ridged(rng)
     else:
         clutter = int(rng.integers(20, 90)) if kind == "stony" else None
         power = render_tile(rng, pixel_m, _SHAPE, clutter=clutter).power
@@ -45,7 +48,30 @@ def _rugged(rng: Generator) -> np.ndarray:
     knobs = np.abs(blotches(rng, _SHAPE, lump := log_uniform(rng, 6, 40)))
     height = rock ** rng.uniform(0.5, 1) * size * log_uniform(rng, 0.03, 0.3)
     height = height + hard * knobs * lump * log_uniform(rng, 0.02, 0.15)
+    return _lit(rng, height, hard)
 
+
+def _ridged(rng: Generator) -> np.ndarray:
+    """Sand waves, ledges and the furrows of trawls and anchors: as long as a hull, and as steep."""
+    size, stretch = log_uniform(rng, 25, 160), log_uniform(rng, 2, 10)
+    side = int(1.5 * max(_SHAPE))
+    land = cv2.GaussianBlur(blotches(rng, (int(side / stretch), side), size), (0, 0), size / 25)
+    turn = cv2.getRotationMatrix2D((side / 2, side / 2), rng.normal(0, 50), 1)
+    turn[:, 2] -= (side - np.array(_SHAPE)) / 2
+    land = cv2.warpAffine(cv2.resize(land, (side, side), None, 0, 0, cv2.INTER_CUBIC), turn, _SHAPE)
+    land = cv2.GaussianBlur(land - np.quantile(land, rng.uniform(0.4, 0.95)), (0, 0), 1)
+    if rng.random() < 0.35:
+        height = np.exp(-((land / log_uniform(rng, 0.03, 0.3)) ** 2)) * rng.normal(0, 2)
+    else:
+        crests = -np.abs(land) if rng.random() < 0.5 else land.clip(0, rng.uniform(0.3, 3))
+        height = crests * size * log_uniform(rng, 0.02, 0.2)
+    hard = (land * 3).clip(0, 1) * (rng.random() < 0.5)
+    rough = blotches(rng, _SHAPE, lump := log_uniform(rng, 3, 14))
+    return _lit(rng, height + (0.3 + hard) * rough * lump * log_uniform(rng, 0.003, 0.1), hard)
+
+
+def _lit(rng: Generator, height: np.ndarray, hard: np.ndarray) -> np.ndarray:
+    """Echo power of ground whose heights are in pixels."""
     grazing = log_uniform(rng, 0.12, 1)  # the tangent
     sight = height + grazing * np.arange(_SHAPE[1])
     lit = sight >= np.maximum.accumulate(sight, axis=1)

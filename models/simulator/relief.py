@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from .noise import blotches
@@ -78,6 +79,11 @@ class Relief:
         lumps, hardness = (blotches(rng, self.top.shape, size_m / self.step_m) for _ in range(2))
         self.top += (self.top > 0) * lumps * np.float32(height_m)
         self.reflectivity *= np.exp(hardness * np.float32(0.23 * db))
+
+    def encrust(self, step_m: float, hardness: float) -> None:
+        """Edges of `step_m` or more echo harder, whichever way they face: growth starts there."""
+        drop = self.top - cv2.erode(self.top, None)
+        self.reflectivity *= 1 + (drop / np.float32(step_m)).clip(0, 1) ** 2 * np.float32(hardness)
 
     def sink(self, depth_m: np.ndarray | float) -> None:
         self.top -= (self.top > 0) * np.float32(depth_m)

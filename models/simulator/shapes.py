@@ -11,8 +11,9 @@ from .bed import log_uniform
 from .bodies import body
 from .noise import blotches
 from .relief import Relief
+from .ships import ship
 from .vehicles import aircraft, car
-from .wrecks import ship, wreck
+from .wrecks import wreck
 
 
 def _manufactured(relief: Relief, rng: Generator) -> Relief:

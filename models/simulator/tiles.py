@@ -201,9 +201,15 @@ def render_layer(rng: Generator, kind: str | Thing, pixel_m: float) -> Layer:
         view = replace(view, columns=size + int(12 * thing.size_m[2] / pixel_m))
         if mark := imprint(thing, view):
             break
-    beam_px, pulse_px = log_uniform(rng, 1, 4), log_uniform(rng, 0.8, 2.2)
-    blocked, echo = (_blurred(np.pad(a, 4), beam_px, pulse_px) for a in (1 - mark.shade, mark.echo))
-    corner = [mark.window[1].start - 4, mark.window[0].start - 4] * 2
+    return layer_of(rng, mark, log_uniform(rng, 1, 4), log_uniform(rng, 0.8, 2.2))
+
+
+def layer_of(
+    rng: Generator, mark: Imprint, beam_px: float, pulse_px: float, margin: int = 4
+) -> Layer:
+    parts = (1 - mark.shade, mark.echo)
+    blocked, echo = (_blurred(np.pad(part, margin), beam_px, pulse_px) for part in parts)
+    corner = [mark.window[1].start - margin, mark.window[0].start - margin] * 2
     shade = 1 - blocked * (1 - log_uniform(rng, 0.01, 0.3))  # noise fills a shadow
     return Layer(shade, echo, (np.array(mark.box) - corner).astype(np.float32))
 

@@ -32,14 +32,14 @@ def aircraft(rng: Generator) -> Relief:
     length = log_uniform(rng, 8, 30)
     jet = rng.random() < 0.2
     span = length * (rng.uniform(0.6, 1) if jet else rng.uniform(1.05, 1.65))
-    radius = length * rng.uniform(0.035, 0.075)
+    radius = length * rng.uniform(0.04, 0.085)
     relief = Relief(1.3 * length, 1.15 * span, max(length, span) / 150)
     belly = radius * rng.uniform(0.2, 1.5)
-    skin = log_uniform(rng, 0.08, 3)  # smooth sheet mirrors the sound away, and growth scatters it
+    skin = log_uniform(rng, 0.5, 4)  # smooth sheet mirrors the sound away, and growth scatters it
 
     nose, waist = length / 2, length * rng.uniform(-0.15, 0.05)
     neck = nose - length * rng.uniform(0.08, 0.25)
-    tail = -length / 2 if rng.random() < 0.85 else waist - length * rng.uniform(0.02, 0.2)
+    tail = -length / 2 if rng.random() < 0.88 else waist - length * rng.uniform(0.02, 0.2)
     relief.rod((nose, 0, belly), (neck, 0, belly), (radius * rng.uniform(0.3, 0.9), radius), 2)
     relief.rod((neck, 0, belly), (waist, 0, belly), (radius, radius), 2)
     relief.rod((neck, 0, belly + radius / 2), (neck - radius, 0, belly), (0.7 * radius,) * 2, 3)
@@ -51,11 +51,11 @@ def aircraft(rng: Generator) -> Relief:
         length * rng.uniform(-0.05 if jet else 0.1, 0.27),
         belly + radius * rng.uniform(-0.6, 1),
     )
-    chord = length * rng.uniform(0.14, 0.45 if jet else 0.28)
+    chord = length * rng.uniform(0.15, 0.45 if jet else 0.32)
     chords = chord, chord * rng.uniform(0.15, 0.5 if jet else 0.9)
     slants = rng.uniform(0.3, 0.9) if jet else rng.uniform(-0.05, 0.15), rng.normal(0.03, 0.05)
     engines = rng.uniform(0.12, 0.17) * span * np.arange(1, rng.choice([1, 1, 2, 2, 3]))
-    torn, stabiliser = rng.choice([-1, 0, 1], p=[0.12, 0.76, 0.12]), rng.uniform(0.12, 0.22) * span
+    torn, stabiliser = rng.choice([-1, 0, 1], p=[0.1, 0.8, 0.1]), rng.uniform(0.12, 0.22) * span
     for side in (-1, 1):
         reach = span / 2 * (rng.uniform(0.15, 0.7) if side == torn else 1)
         _wing(relief, root, chords, side * reach, slants, skin * log_uniform(rng, 0.6, 1.6))
@@ -71,13 +71,18 @@ def aircraft(rng: Generator) -> Relief:
             plate = (np.abs(relief.y - y) < relief.step_m) * (fin > 0)
             relief.add(plate * (belly + fin * length * rng.uniform(0.15, 0.3)), belly, 2)
 
+    if rng.random() < 0.4:  # ribs and frames show through
+        pitch = relief.step_m * rng.uniform(3, 8)
+        ribs = np.where(np.abs(relief.y) < radius, relief.x, relief.y) % pitch < relief.step_m
+        relief.reflectivity *= np.where(ribs, 1.5, rng.uniform(0.2, 1))
     if rng.random() < 0.4:  # the skin has gone in places
         holes = blotches(rng, relief.top.shape, rng.uniform(8, 40)) > rng.uniform(0.7, 1.8)
         relief.top[holes] *= rng.uniform(0, 0.6)
     tilt = rng.normal(0, 0.07) * relief.y + rng.normal(0, 0.04) * relief.x
     relief.sink(np.minimum(tilt, 0.9 * relief.top))
     relief.strew(rng, int(rng.integers(1, 25)) * (rng.random() < 0.4), radius)
-    relief.roughen(rng, length / rng.uniform(6, 25), radius * log_uniform(rng, 0.005, 0.12), 3)
+    relief.roughen(rng, length / rng.uniform(6, 25), radius * log_uniform(rng, 0.005, 0.1), 2)
+    relief.encrust(0.3 * radius, log_uniform(rng, 0.3, 6))
     relief.gloss = rng.uniform(0, 4)
     return relief.finished()
 

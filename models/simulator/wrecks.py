@@ -7,7 +7,7 @@ from .noise import blotches
 from .relief import Relief
 
 
-def _half_breadth(rng: np.random.Generator, along: np.ndarray) -> np.ndarray:
+def half_breadth(rng: np.random.Generator, along: np.ndarray) -> np.ndarray:
     """The outline from the stern at -1 to the bow at 1, as a share of the greatest breadth."""
     barge = rng.random() < 0.12
     bow = 1 - np.abs(along).clip(0, 1) ** (14 if barge else rng.uniform(2, 5))
@@ -19,38 +19,14 @@ def _half_breadth(rng: np.random.Generator, along: np.ndarray) -> np.ndarray:
 def wreck(rng: np.random.Generator) -> Relief:
     length = log_uniform(rng, 8, 50)
     beam = length / rng.uniform(2.7, 4 + length / 15)
-    return _hull(rng, length, beam, beam * rng.uniform(0.15, 0.5)).finished()
+    return sunken_hull(rng, length, beam, beam * rng.uniform(0.15, 0.5)).finished()
 
 
-def ship(rng: np.random.Generator) -> Relief:
-    """A wreck in more forms: slim or deep, under masts and gear, or rotted to a heap."""
-    length = log_uniform(rng, 8, 55)
-    beam = length / log_uniform(rng, 2.4, 8)
-    depth = beam * log_uniform(rng, 0.1, 0.8)
-    relief = _hull(rng, length, beam, depth)
-    shape, deck = relief.top.shape, float(np.quantile(relief.top[relief.top > 0], 0.6))
-    for _ in range(rng.integers(4, 30) * (rng.random() < 0.6)):  # winches, houses and cargo
-        place = rng.uniform((-0.42, -0.3, 0), (0.35, 0.3, 0)) * (length, beam, 0)
-        size = rng.uniform((0.01, 0.05, 0.3), (0.08, 0.45, 1.4)) * (length, beam, deck)
-        relief.box(place, size, rng.normal(0, 0.1), log_uniform(rng, 0.3, 4))
-    if rng.random() < 0.3:  # heeled over, so that one side is buried and the other towers
-        relief.top *= (1 + rng.uniform(0.6, 2.5) * relief.y / beam).clip(0.03, 2)
-    if rng.random() < 0.4:
-        standing = blotches(rng, shape, rng.uniform(15, 90)) + rng.uniform(0.3, 1.6)
-        relief.top *= standing.clip(rng.uniform(0.01, 0.3), 1)
-    for x in rng.uniform(-0.35, 0.35, rng.integers(1, 4) * (rng.random() < 0.3)) * length:
-        mast = np.hypot(relief.x - x, relief.y) < relief.step_m * rng.uniform(1, 2.5)
-        relief.add(mast * (deck + length * log_uniform(rng, 0.05, 0.45)), 0, 2)
-    relief.strew(rng, int(rng.integers(5, 60)) * (rng.random() < 0.4), 0.02 * length)
-    relief.roughen(rng, length / rng.uniform(15, 50), deck * log_uniform(rng, 0.003, 0.12), 2)
-    return relief.finished()
-
-
-def _hull(rng: np.random.Generator, length: float, beam: float, depth: float) -> Relief:
+def sunken_hull(rng: np.random.Generator, length: float, beam: float, depth: float) -> Relief:
     state = rng.choice(["decked", "open", "capsized", "collapsed"], p=[0.35, 0.3, 0.1, 0.25])
     relief = Relief(1.2 * length, 2 * beam, length / 170)
     x, y = relief.x, relief.y
-    half = _half_breadth(rng, x * 2 / length) * beam / 2
+    half = half_breadth(rng, x * 2 / length) * beam / 2
     inboard = half - np.abs(y)
     hull = inboard > 0
     wall = max(0.05 * beam, 1.6 * relief.step_m)
