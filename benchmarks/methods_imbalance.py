@@ -1,17 +1,18 @@
 """The second paper's ResNet-50 window recipe at each imbalance, beside the bundled model.
 
-    python -m benchmarks.methods_imbalance [MODEL.onnx ...]
+    python -m benchmarks.methods_imbalance [--fine-tune RATIO] [MODEL.onnx ...]
 
 Both are scored on the test passes of the SDVD split. The network stays as ImageNet left it, its
 pooled features are made once (in bfloat16, and kept on disk), and a softmax head is fitted to
 convergence for each ratio. Windows are 196 px every 30 px, the floor is 0.5 and NMS is at 0.2.
+`--fine-tune` adds a row for the whole recipe as `train` runs it, stopped by the validation split.
 
 The bundled weights have seen the test passes, so name the models that `make model` builds
 without them, such as .cache/model/without-river.onnx.
 """
 
+import argparse
 import hashlib
-import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -71,11 +72,24 @@ def figures(tiles: Sequence[Tile], found: Sequence[Boxes], threshold: float) -> 
     return [score.precision, score.recall, score.f1, max(s.f1 for _, s in outcomes.curve())]
 
 
+def every_window(tiles: Sequence[Tile]) -> list[np.ndarray]:
+    return [w for tile in tiles for w in windows_at(tile, grid(tile.image.shape, STEP_PX))]
+
+
+def window_figures(tiles: Sequence[Tile], scores: np.ndarray) -> list[float]:
+    """`scores` has a row for each of `every_window`."""
+    places = [grid(tile.image.shape, STEP_PX) for tile in tiles]
+    parts = np.split(scores, np.cumsum([*map(len, places)])[:-1])
+    found = [
+        locate(frame(tile.image, WINDOW_PX), *own, Layout(), FLOOR)
+        for tile, *own in zip(tiles, places, parts, strict=True)
+    ]
+    return figures(tiles, found, FLOOR)
+
+
 def window_rows(training: Sequence[Tile], test: Sequence[Tile]) -> Iterator[tuple[str, list]]:
     objects, empty = map(features_of, training_windows(training))
-    places = [grid(tile.image.shape, STEP_PX) for tile in test]
-    tested = features_of([w for pair in zip(test, places, strict=True) for w in windows_at(*pair)])
-    frames = [frame(tile.image, WINDOW_PX) for tile in test]
+    tested = features_of(every_window(test))
     for ratio in RATIOS:
         repeats = []
         for seed in range(REPEATS if ratio < max(RATIOS) else 1):
@@ -83,14 +97,32 @@ def window_rows(training: Sequence[Tile], test: Sequence[Tile]) -> Iterator[tupl
             taught = np.concatenate([objects, empty[chosen]])
             head = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=500))
             head.fit(taught, np.arange(len(taught)) < len(objects))
-            scores = np.split(
-                head.predict_proba(tested)[:, 1:], np.cumsum([*map(len, places)])[:-1]
-            )
-            found = [
-                locate(*own, Layout(), FLOOR) for own in zip(frames, places, scores, strict=True)
-            ]
-            repeats.append(figures(test, found, FLOOR))
+            repeats.append(window_figures(test, head.predict_proba(tested)[:, 1:]))
         yield f"ResNet-50, 1:{len(chosen) / len(objects):.0f}", np.mean(repeats, axis=0).tolist()
+
+
+def fine_tuned_row(splits: Sequence[Sequence[Tile]], ratio: int) -> tuple[str, list]:
+    from swathmap.models.learning.networks import pretrained, torch
+    from swathmap.models.learning.transfer import Recipe, fine_tune
+
+    def progress(title: str, done: int, total: int) -> None:
+        if done == total:
+            tell(title)
+
+    *seen, test = splits
+    rows = []
+    for held, tiles in enumerate(seen):
+        objects, empty = training_windows(tiles)
+        taken = objects + empty[: ratio * len(objects)]
+        rows += [(window, i < len(objects), bool(held)) for i, window in enumerate(taken)]
+    windows, label, held = map(np.array, zip(*rows, strict=True))
+    torch.manual_seed(0)
+    network, rng = pretrained("resnet50", input_px=WINDOW_PX), np.random.default_rng(0)
+    model = fine_tune(network, windows, label, held, Recipe(), True, rng, progress).cpu()
+    with torch.no_grad():
+        batches = torch.tensor(np.array(every_window(test))[:, None]).split(8)
+        scores = torch.cat([model(batch.float()) for batch in batches]).numpy()
+    return f"ResNet-50, fine-tuned, 1:{ratio}", window_figures(test, scores[:, 1:])
 
 
 def detector_row(model: str, label: str, test: Sequence[Tile]) -> tuple[str, list]:
@@ -104,9 +136,17 @@ def detector_row(model: str, label: str, test: Sequence[Tile]) -> tuple[str, lis
 
 
 if __name__ == "__main__":
-    training, test = (read_tiles(SHARED / "labelled/sdvd", (split,)) for split in ("train", "test"))
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("models", nargs="*", metavar="MODEL.onnx")
+    parser.add_argument("--fine-tune", type=int, choices=RATIOS, action="append", default=[])
+    given = parser.parse_args()
+    splits = [read_tiles(SHARED / "labelled/sdvd", [s]) for s in ("train", "validation", "test")]
+    training, _, test = splits
     tell(f"{len(test)} test tiles, {sum(len(tile.boxes) for tile in test)} with the effigy")
-    rows = [*window_rows(training, test), detector_row("anomaly", "anomaly", test)]
-    rows += [detector_row(model, "body", test) for model in sys.argv[1:]]
+    rows = [*window_rows(training, test), *(fine_tuned_row(splits, n) for n in given.fine_tune)]
+    rows.append(detector_row("anomaly", "anomaly", test))
+    rows += [detector_row(model, "body", test) for model in given.models]
     header = ["Detector", "Precision", "Recall", "F1", "F1 at its best threshold"]
     print_table(header, [[name, *(f"{value:.3f}" for value in own)] for name, own in rows])
