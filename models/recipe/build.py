@@ -31,11 +31,10 @@ CARD = ModelCard(
     ),
     floor=0.15,
 )
-_GATES = (-1.5, -3.0)  # a lower one costs more, and finds little more
-_RARITY = 3  # background counts this many times over: targets are rarer at sea than in the scenes
+_GATE = -1.5  # a lower one costs more, and finds little more
 _LESSONS = (
-    Lesson(fine_stock, 1.5, 0.7, slice(0, 5)),
-    Lesson(coarse_stock, None, 0.3, slice(5, 6)),
+    Lesson(fine_stock, 1.5, 0.7, slice(0, 5), rarity=3),
+    Lesson(coarse_stock, None, 0.3, slice(5, 6), rarity=5),
 )
 
 
@@ -123,7 +122,7 @@ def calibrated(rng: Generator, networks: Networks, real: Real, count: int) -> on
     """The detector file, with its confidences fitted on `count` new scenes."""
     stages, samples = [], []
     screens = networks.eval().screens
-    for screen, scale, lesson, gate in zip(screens, CARD.scales, _LESSONS, _GATES, strict=True):
+    for screen, scale, lesson in zip(screens, CARD.scales, _LESSONS, strict=True):
         stream = scenes(rng, lesson, real)
         found = candidates(screen, stream, int(count * lesson.share), _CALIBRATION_GATE)
         zooms = chip_zooms(np.array([c.box for c in found]), lesson.zoom)
@@ -133,24 +132,25 @@ def calibrated(rng: Generator, networks: Networks, real: Real, count: int) -> on
             verdicts = torch.cat([networks.verifier(b).flatten(1) for b in batches]).numpy()
         screened, labels = np.array([c.logits for c in found]), np.array([c.label for c in found])
         verified = verdicts[:, 4:][:, lesson.outputs]
+        pairs = np.stack([verified, screened], axis=2)
+        weights = np.where(labels == BACKGROUND, lesson.rarity, 1)
         calibration = tuple(
-            _calibrate(np.column_stack([verified[:, i], screened[:, i]]), labels, i, label.name)
+            _calibrate(pairs[:, i], labels == i, weights, label.name)
             for i, label in enumerate(scale.labels)
         )
-        stages.append(Stage(gate, lesson.zoom, calibration))
+        stages.append(Stage(_GATE, lesson.zoom, calibration))
         samples.append(np.stack([scene.levelled for scene in islice(stream, 64)]))
     return export_detector(networks.screens, samples, networks.verifier, CARD, stages)
 
 
 def _calibrate(
-    logits: np.ndarray, labels: np.ndarray, label: int, name: str
+    logits: np.ndarray, right: np.ndarray, weights: np.ndarray, name: str
 ) -> tuple[float, float, float]:
     """The weights of the verifier's logit and the screen's, and a bias."""
-    if np.unique(labels == label).size < 2:  # too little training to judge by, so never claimed
+    if np.unique(right).size < 2:  # too little training to judge by, so never claimed
         return 0, 0, -10
     # The verifier knows the real effigies by heart, so a free fit would trust it too far.
     trusts = np.ones((2, 1)) if name == "body" else np.eye(2)
-    weights = np.where(labels == BACKGROUND, _RARITY, 1)
-    fit = LogisticRegression().fit(logits @ trusts, labels == label, weights)
+    fit = LogisticRegression().fit(logits @ trusts, right, weights)
     verifier, screen = trusts @ fit.coef_[0]
     return float(verifier), float(screen), float(fit.intercept_[0])

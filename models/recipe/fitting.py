@@ -34,6 +34,7 @@ class Lesson(NamedTuple):
     zoom: float | None  # of the verifier's chips; see `dense.Stage`
     share: float  # of the verifier's training
     outputs: slice  # of the verifier's logits
+    rarity: int  # what background counts for in calibration: at sea, targets are rarer
 
 
 class Candidate(NamedTuple):

@@ -13,14 +13,16 @@ _SHAPE = (192, 192)
 
 def seabed(rng: Generator, pixel_m: float) -> np.ndarray:
     """Amplitude near one, without speckle."""
-    kinds = ["plain", "natural", "stony", "rugged", "ridged"]
-    kind = rng.choice(kinds, p=[0.12, 0.28, 0.1, 0.34, 0.16])
+    kinds = ["plain", "natural", "stony", "rugged", "ridged", "banked"]
+    kind = rng.choice(kinds, p=[0.1, 0.24, 0.08, 0.3, 0.13, 0.15])
     if kind == "plain":
         power = np.exp(blotches(rng, _SHAPE, rng.uniform(10, 100)) * rng.uniform(0, 0.3))
     elif kind == "rugged":
         power = _rugged(rng)
     elif kind == "ridged":
         power = _ridged(rng)
+    elif kind == "banked":
+        power = _banked(rng)
     else:
         clutter = int(rng.integers(20, 90)) if kind == "stony" else None
         power = render_tile(rng, pixel_m, _SHAPE, clutter=clutter).power
@@ -68,6 +70,21 @@ def _ridged(rng: Generator) -> np.ndarray:
     hard = (land * 3).clip(0, 1) * (rng.random() < 0.5)
     rough = blotches(rng, _SHAPE, lump := log_uniform(rng, 3, 14))
     return _lit(rng, height + (0.3 + hard) * rough * lump * log_uniform(rng, 0.003, 0.1), hard)
+
+
+def _banked(rng: Generator) -> np.ndarray:
+    """A river's stony bank, which is long and bright and has darkness behind it, as a hull does."""
+    toe, shore = (
+        blotches(rng, (_SHAPE[0], 1), rng.uniform(60, 300)) * rng.uniform(2, 14)
+        + blotches(rng, _SHAPE, rng.uniform(6, 30)) * rng.uniform(0, 3)
+        for _ in range(2)
+    )
+    beyond = np.arange(_SHAPE[1], dtype=np.float32) - rng.uniform(50, 140)
+    hard = ((beyond + log_uniform(rng, 10, 60) + toe) / rng.uniform(3, 25)).clip(0, 1)
+    stones = np.abs(blotches(rng, _SHAPE, lump := log_uniform(rng, 3, 25)))
+    height = (hard + rng.uniform(0, 0.4)) * stones * lump * log_uniform(rng, 0.02, 0.2)
+    wet = ((shore - beyond) / rng.uniform(1, 8)).clip(log_uniform(rng, 0.005, 0.2), 1)
+    return _lit(rng, height, hard) * wet
 
 
 def _lit(rng: Generator, height: np.ndarray, hard: np.ndarray) -> np.ndarray:
