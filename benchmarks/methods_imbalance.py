@@ -103,7 +103,7 @@ def window_rows(training: Sequence[Tile], test: Sequence[Tile]) -> Iterator[tupl
 
 def fine_tuned_row(splits: Sequence[Sequence[Tile]], ratio: int) -> tuple[str, list]:
     from swathmap.models.learning.networks import pretrained, torch
-    from swathmap.models.learning.transfer import Recipe, fine_tune
+    from swathmap.models.learning.transfer import Recipe, fine_tune, outputs
 
     def progress(title: str, done: int, total: int) -> None:
         if done == total:
@@ -118,10 +118,8 @@ def fine_tuned_row(splits: Sequence[Sequence[Tile]], ratio: int) -> tuple[str, l
     windows, label, held = map(np.array, zip(*rows, strict=True))
     torch.manual_seed(0)
     network, rng = pretrained("resnet50", input_px=WINDOW_PX), np.random.default_rng(0)
-    model = fine_tune(network, windows, label, held, Recipe(), True, rng, progress).cpu()
-    with torch.no_grad():
-        batches = torch.tensor(np.array(every_window(test))[:, None]).split(8)
-        scores = torch.cat([model(batch.float()) for batch in batches]).numpy()
+    model = fine_tune(network, windows, label, held, Recipe(), True, rng, progress)
+    scores = outputs(model, np.array(every_window(test)), 8).numpy()
     return f"ResNet-50, fine-tuned, 1:{ratio}", window_figures(test, scores[:, 1:])
 
 

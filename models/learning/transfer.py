@@ -70,7 +70,7 @@ def train(
     held = next(folds(label, samples.source[rows]))
     torch.manual_seed(seed)
     model = fine_tune(network, windows, label, held, recipe, samples.sided, rng, progress)
-    scores = _outputs(model, windows[held], recipe.batch).numpy()
+    scores = outputs(model, windows[held], recipe.batch).numpy()
 
     screen = None
     if screened:
@@ -100,7 +100,7 @@ def fine_tune(
     device = "cuda" if torch.cuda.is_available() else "cpu"
     target = torch.as_tensor(label, dtype=torch.long, device=device)
     training = np.flatnonzero(~held)
-    features = _outputs(network.to(device).eval(), windows[training], recipe.batch).to(device)
+    features = outputs(network.to(device).eval(), windows[training], recipe.batch).to(device)
     head = nn.Linear(features.shape[1], int(label.max()) + 1).to(device)
     model = nn.Sequential(network, head)
 
@@ -121,7 +121,7 @@ def fine_tune(
         return model(_tensor(pixels).to(device))
 
     def validation_loss() -> float:
-        logits = _outputs(model.eval(), windows[held], recipe.batch)
+        logits = outputs(model.eval(), windows[held], recipe.batch)
         return float(nn.functional.cross_entropy(logits, target[held].cpu()))
 
     optimiser = torch.optim.Adam(head.parameters(), recipe.rate)
@@ -142,7 +142,7 @@ def fine_tune(
     return nn.Sequential(model, nn.Softmax(dim=1)).eval()
 
 
-def _outputs(module: nn.Module, windows: np.ndarray, batch: int) -> torch.Tensor:
+def outputs(module: nn.Module, windows: np.ndarray, batch: int) -> torch.Tensor:
     device = next(module.parameters()).device
     with torch.no_grad():
         starts = range(0, len(windows), batch)

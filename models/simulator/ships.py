@@ -13,12 +13,12 @@ def ship(rng: Generator) -> Relief:
     length = log_uniform(rng, 8, 55)
     form = rng.choice(5, p=[0.5, 0.22, 0.1, 0.1, 0.08])
     relief = (_rotten, _steamer, _on_its_side, _skeleton, _barge)[form](rng, length)
-    high = float(np.quantile(relief.top[relief.top > 0], 0.6))
+    deck = _deck_height(relief)
     if rng.random() < 0.3:
         standing = blotches(rng, relief.top.shape, rng.uniform(15, 90)) + rng.uniform(0.5, 1.8)
         relief.top *= standing.clip(rng.uniform(0.01, 0.3), 1)
     relief.strew(rng, int(rng.integers(5, 60)) * (rng.random() < 0.35), 0.02 * length)
-    relief.roughen(rng, length / rng.uniform(15, 50), high * log_uniform(rng, 0.002, 0.08), 1.5)
+    relief.roughen(rng, length / rng.uniform(15, 50), deck * log_uniform(rng, 0.002, 0.08), 1.5)
     relief.encrust(0.01 * length, log_uniform(rng, 0.2, 6))
     relief.gloss = rng.uniform(0, 3)
     return relief.finished()
@@ -28,7 +28,7 @@ def _rotten(rng: Generator, length: float) -> Relief:
     """Anything from a dinghy to a freighter, slim or deep, and often heeled over."""
     beam = length / log_uniform(rng, 2.3, 8)
     relief = sunken_hull(rng, length, beam, beam * log_uniform(rng, 0.1, 0.8))
-    deck = float(np.quantile(relief.top[relief.top > 0], 0.6))
+    deck = _deck_height(relief)
     _gear(rng, relief, length, beam, deck)
     if rng.random() < 0.3:  # one side is buried and the other towers
         relief.top *= (1 + rng.uniform(0.6, 2.5) * relief.y / beam).clip(0.03, 2)
@@ -118,6 +118,10 @@ def _barge(rng: Generator, length: float) -> Relief:
     tilt = rng.normal(0, 0.5) * depth * (y / beam + rng.normal() * x / length)
     relief.sink(np.minimum(tilt, 0.9 * relief.top))
     return relief
+
+
+def _deck_height(relief: Relief) -> float:
+    return float(np.quantile(relief.top[relief.top > 0], 0.6))
 
 
 def _gear(rng: Generator, relief: Relief, length: float, beam: float, deck: float) -> None:
