@@ -3,9 +3,11 @@
 import logging
 import re
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from ...schemas.errors import UserError
 from ...schemas.topics import MAX_MESSAGE_BYTES
@@ -13,6 +15,25 @@ from .settings import ENVIRONMENT_PREFIX, KafkaSettings
 
 # The library logs every retry. An outage is reported once, by whoever waits it out.
 logging.getLogger("kafka").propagate = False
+
+_Receiver = Callable[[KafkaTCPTransport], tuple[bytes, Exception | None]]
+
+
+def _reply_first(receive: _Receiver) -> _Receiver:
+    """A broker hangs up as it refuses a login, and the library drops what came with the hang-up.
+
+    The closed socket stays readable, so the next read tells of it.
+    """
+
+    def received(transport: KafkaTCPTransport) -> tuple[bytes, Exception | None]:
+        reply, error = receive(transport)
+        return reply, None if reply else error
+
+    return received
+
+
+for _transport in (KafkaTCPTransport, KafkaSSLTransport):
+    _transport._sock_recv = _reply_first(_transport._sock_recv)
 
 
 class Unreachable(UserError):

@@ -121,10 +121,14 @@ class _Sender:
             except (UserError, errors.KafkaError) as error:
                 # A live source that is under way keeps its pings, whatever the broker says.
                 refused = isinstance(error, _REFUSALS) and not isinstance(error, Unreachable)
-                if refused and not (self._patient and self._under_way):
-                    self._error = error if isinstance(error, UserError) else self._refusal(error)
+                if not refused:
+                    self._away(str(error))
+                elif self._patient and self._under_way:
+                    kept = f"{self._refusal(error)} Pings are kept meanwhile."
+                    self.problem.report(kept, "refusal")
+                else:
+                    self._error = self._refusal(error)
                     return
-                self._away(str(error))
                 self._disconnect()
                 time.sleep(_RETRY_S)
             except Exception as error:
@@ -141,6 +145,8 @@ class _Sender:
         self.problem.clear()
 
     def _refusal(self, error: Exception) -> UserError:
+        if isinstance(error, UserError):
+            return error
         return UserError(
             f"The Kafka broker refuses pings on {self._topic}: {error}. Ask its administrator."
         )

@@ -10,18 +10,20 @@ def say(text: str) -> None:
 
 
 class Problem:
-    """Something that can go wrong and come right. Each is told once, however long it lasts."""
+    """Something that can go wrong and come right. Each kind is told once while it lasts."""
 
     def __init__(self, recovery: str) -> None:
         self.text: str | None = None
-        self._recovery = recovery
+        self._recovery, self._told = recovery, set[str]()
 
-    def report(self, text: str) -> None:
-        if self.text is None:
+    def report(self, text: str, kind: str = "outage") -> None:
+        if kind not in self._told:
             say(text)
+        self._told.add(kind)
         self.text = text
 
     def clear(self) -> None:
         if self.text is not None:
             say(self._recovery)
+        self._told.clear()
         self.text = None

@@ -6,8 +6,9 @@ import subprocess
 import pytest
 from support.cli import swathmap
 from support.kafka import Broker, free_port, read_topic, require_java
-from support.station import search, summary_of
-from swathmap.pipeline.kafka.settings import load_kafka_settings
+from support.relay import slow_link
+from support.station import eventually, running, search, summary_of
+from swathmap.pipeline.kafka.settings import KafkaSettings, load_kafka_settings
 from swathmap.pipeline.kafka.topics import ensure_topics
 from swathmap.schemas.errors import UserError
 from swathmap.schemas.formats.archive import write_archive
@@ -34,7 +35,18 @@ def secured(tmp_path_factory):
         "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} user_boat="{PASSWORD}";',
     }
     with Broker(folder, listeners={"SASL_SSL": port}, properties=properties) as broker:
-        yield broker, f"127.0.0.1:{port}", folder
+        address = f"127.0.0.1:{port}"
+        # A new broker's first login can outlast the usual time-out.
+        boat = {"username": "boat", "password": PASSWORD, "ca_file": str(folder / "ca.pem")}
+        ensure_topics(KafkaSettings(servers=address, connect_timeout_s=120, **boat), "first")
+        yield broker, address, folder
+
+
+@pytest.fixture
+def wrong_password(secured, monkeypatch):
+    login = {"USERNAME": "boat", "PASSWORD": "hunter2", "CA_FILE": secured[2] / "ca.pem"}
+    for name, value in login.items():
+        monkeypatch.setenv(f"SWATHMAP_KAFKA_{name}", str(value))
 
 
 def test_a_survey_runs_over_sasl_and_tls_and_the_password_is_left_nowhere(secured, tmp_path):
@@ -55,21 +67,27 @@ def test_a_survey_runs_over_sasl_and_tls_and_the_password_is_left_nowhere(secure
     assert PASSWORD not in repr(load_kafka_settings(address, config))
 
 
-def test_a_wrong_password_ends_even_a_patient_feed_with_a_clear_message(
-    secured, tmp_path, monkeypatch
-):
-    _, address, folder = secured
-    for name, value in {
-        "USERNAME": "boat",
-        "PASSWORD": "hunter2",
-        "CA_FILE": folder / "ca.pem",
-    }.items():
-        monkeypatch.setenv(f"SWATHMAP_KAFKA_{name}", str(value))
-    options = ("--kafka", address, "--survey", "pond", "--spool", tmp_path / "spool")
-    done = swathmap("feed", tmp_path, "--follow", *options, check=False, timeout=120)
-    assert done.returncode == 1
-    assert "refused the password of user 'boat'" in done.stderr
-    assert "hunter2" not in done.stderr
+def patient_feed(port, folder):
+    options = ("--kafka", f"127.0.0.1:{port}", "--survey", "pond", "--spool", folder / "spool")
+    return running("feed", folder, "--follow", *options)
+
+
+@pytest.mark.usefixtures("wrong_password")
+def test_a_wrong_password_ends_even_a_patient_feed_with_a_clear_message(secured, tmp_path):
+    with slow_link(port := free_port(), secured[1]), patient_feed(port, tmp_path) as feed:
+        said = feed.ends(1)
+    assert "refused the password of user 'boat'" in said
+    assert "hunter2" not in said
+
+
+@pytest.mark.usefixtures("wrong_password")
+def test_a_feed_that_began_out_of_reach_tells_of_a_wrong_password_and_goes_on(secured, tmp_path):
+    with patient_feed(port := free_port(), tmp_path) as feed:
+        eventually(lambda: "No Kafka broker answered" in feed.said())
+        with slow_link(port, secured[1]):
+            eventually(lambda: "refused the password of user 'boat'" in feed.said())
+        assert "Pings are kept meanwhile" in feed.said()
+        assert feed.poll() is None
 
 
 @pytest.mark.parametrize(
