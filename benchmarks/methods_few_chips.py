@@ -19,8 +19,15 @@ from functools import partial
 
 import cv2
 import numpy as np
+from swathmap.models.cores import usable_cores
 from swathmap.models.evaluation.scores import class_scores
-from swathmap.models.learning.features import describe, load_backbone, mirror_averaged
+from swathmap.models.learning.features import (
+    ADAPTED,
+    BUNDLED,
+    describe,
+    load_backbone,
+    mirror_averaged,
+)
 from swathmap.models.learning.learn import STAND_INS, views_of
 from swathmap.models.learning.samples import simulated_background
 from swathmap.models.learning.svm import fit_svm, folds
@@ -83,14 +90,14 @@ def new_shapes() -> Chips:
     return shapes(list(families), 0.04, one_sonar=False)
 
 
-def learn(chips: Chips) -> Predictor:
+def learn(chips: Chips, name: str = BUNDLED) -> Predictor:
     """The classifier of `swathmap learn`, stand-in background included, on features made once."""
-    rng, backbone = np.random.default_rng(0), load_backbone()
+    rng, backbone = np.random.default_rng(0), load_backbone(name)
     side = min(len(chips.images[0]), backbone.input_px)
     windows = [as_window(image, side) for image in chips.images]
     views = [v for w in windows for v in (*views_of(w, backbone.views, rng), rim(w, rng))]
     views += simulated_background(STAND_INS, side, chips.pixel_m, (), rng)
-    features = describe(mirror_averaged(backbone, chips.sided), views)
+    features = describe(mirror_averaged(backbone, chips.sided), views, usable_cores())
     own = features[:-STAND_INS].reshape(len(windows), backbone.views + 1, -1)
 
     def predict(rows: np.ndarray, label: np.ndarray) -> np.ndarray:
@@ -156,6 +163,7 @@ DATA = {
 }
 METHODS = {
     "learn": learn,
+    ADAPTED: partial(learn, name=ADAPTED),
     "sift": lambda chips: sift_words(chips.images),
     "sparse": lambda chips: sparse_reconstruction(chips.images),
     "truncated": truncated,

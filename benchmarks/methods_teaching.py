@@ -45,7 +45,11 @@ if __name__ == "__main__":
     scale = ("--pixel-size", PIXEL_M, "--side", "starboard")
     with scratch() as folder:
         write_data(folder)
-        ways = {"20 chips": (), "and 20 empty tiles": ("--background", folder / "empty")}
+        ways = {
+            "20 chips": (),
+            "and 20 empty tiles": ("--background", folder / "empty"),
+            "20 chips, dinov2-sonar": ("--backbone", "dinov2-sonar"),
+        }
         for number, (name, options) in enumerate(ways.items()):
             model = folder / f"{number}.onnx"
             learnt = swathmap("learn", folder / "chips", *scale, *options, "--out", model)

@@ -47,6 +47,7 @@ def rebuild(
         if not (data / name).is_dir():
             raise typer.BadParameter(f"{data} holds no {name}; see docs/detectors.md.")
 
+    from ..models.learning.adapter import ADAPTER
     from ..models.recipe.build import build, syllabus
     from ..models.recipe.sdvd import read_tiles
     from ..models.recipe.stocks import FINE_M, Real
@@ -60,7 +61,7 @@ def rebuild(
         raise typer.BadParameter(f"--only takes {', '.join(syllabus(real))}.")
     build(real, out, effort, only or ())
     if install and not only:
-        for path in (BUNDLED, FEATURES):
+        for path in (BUNDLED, FEATURES, ADAPTER):
             shutil.copyfile(out / path.name, path)
 
 

@@ -11,10 +11,10 @@ from ..dense import feature_model
 from ..detector import open_session
 from .graphs import PIXELS, Graph, up_to
 
-BUNDLED = "bundled"
+BUNDLED, ADAPTED = "bundled", "dinov2-sonar"
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, of how much
 
-_INPUT_PX = 160
+_INPUT_PX, _ADAPTED_PX = 160, 196
 # For each of the bundled network's maps: bell-shaped pools, as (offset in range, width), in
 # windows. Three side by side keep the order of highlight and shadow, which one mean would lose.
 _POOLS = (
@@ -34,8 +34,10 @@ class Backbone:
 
 
 def load_backbone(name: str = BUNDLED, weights: Path | None = None) -> Backbone:
-    if name == BUNDLED:
+    if name.lower() == BUNDLED:
         return _bundled()
+    if name.lower() == ADAPTED:
+        return _adapted(weights)
     from .networks import export, pretrained
 
     network = pretrained(name, weights=weights)
@@ -98,3 +100,15 @@ def _bundled() -> Backbone:
         graph.add("Mul", graph.add("Sign", x), graph.add("Sqrt", graph.add("Abs", x)))
     )
     return Backbone(model, _INPUT_PX, tuple(np.cumsum(sizes)[:-1].tolist()), views=6, mirrors=True)
+
+
+def _adapted(weights: Path | None) -> Backbone:
+    """DINOv2's features, and then the bundled ones, which know small shapes better."""
+    from .adapter import WIDTH, adapted
+    from .networks import export, in_bytes
+
+    graph, small = Graph("adapted"), _bundled()
+    models = in_bytes(export(adapted(_ADAPTED_PX, weights))), small.model
+    joined = graph.add("Concat", *(graph.include(model, PIXELS)[0] for model in models), axis=1)
+    blocks = (WIDTH, *(2 * WIDTH + start for start in (0, *small.blocks)))
+    return Backbone(graph.model(joined), _ADAPTED_PX, blocks, views=3, mirrors=True)

@@ -25,6 +25,7 @@ class Graph:
         self._names = (f"{name}{number}" for number in count())
         self._nodes: list[onnx.NodeProto] = []
         self._weights: list[TensorProto] = []
+        self.opsets = {"": OPSET}
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """The name of the operator's output. An input is such a name, or else a constant."""
@@ -37,6 +38,7 @@ class Graph:
         """The outputs of a whole model, whose one input is `given`."""
         if next(entry.version for entry in model.opset_import if not entry.domain) != OPSET:
             model = version_converter.convert_version(model, OPSET)
+        self.opsets |= {entry.domain: entry.version for entry in model.opset_import}
         graph = compose.add_prefix_graph(model.graph, next(self._names) + "/")
         self._nodes += [helper.make_node("Identity", [given], [graph.input[0].name]), *graph.node]
         self._weights += graph.initializer
@@ -53,7 +55,7 @@ class Graph:
         )
         if screened:
             graph.input.append(helper.make_tensor_value_info("screening", TensorProto.BOOL, []))
-        opsets = [helper.make_opsetid("", OPSET)]
+        opsets = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="swathmap"
         )
@@ -82,6 +84,7 @@ def window_model(
         for name, part in (("then_branch", screen), ("else_branch", classifier)):
             graph = Graph(name)
             branches[name] = graph.branch(graph.include(part, PIXELS)[0])
+            whole.opsets |= graph.opsets
         model = whole.model(whole.add("If", "screening", **branches), screened=True)
     write_card(model, card, **{LAYOUT_KEY: msgspec.json.encode(layout).decode()})
     return model.SerializeToString()

@@ -62,7 +62,7 @@ def pretrained(
     if name.lower() != "alexnet" and not timm.is_model(name):
         raise UserError(
             f"There is no backbone named {name!r}. Use alexnet, {', '.join(ALIASES)}, or a name "
-            "from timm.list_models()."
+            "from timm.list_models(). `learn` also takes dinov2-sonar."
         )
     if weights and not (weights.is_file() and weights.suffix == ".safetensors"):
         raise UserError(f"{weights} is not a .safetensors file. Other weight files can hold code.")
@@ -96,6 +96,17 @@ def export(module: nn.Module) -> onnx.ModelProto:
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of the machine that trained it
     return model
+
+
+def in_bytes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A transformer in 8-bit integers, scaled in blocks: one scale cannot hold its outliers."""
+    logging.root.addHandler(guard := logging.NullHandler())  # or the import turns all logs on
+    from onnxruntime.quantization import matmul_nbits_quantizer as nbits
+
+    logging.root.removeHandler(guard)
+    quantiser = nbits.MatMulNBitsQuantizer(model, bits=8, is_symmetric=True, accuracy_level=4)
+    quantiser.process()
+    return quantiser.model.model
 
 
 def _from_timm(name: str, input_px: int, stages: int | None, weights: Path | None) -> Network:

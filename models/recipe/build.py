@@ -1,6 +1,7 @@
 """The steps from data to a detector file."""
 
 import logging
+import math
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,8 @@ from torch import nn
 
 from ...schemas.cards import Label, ModelCard, Scale
 from ..dense import Stage, chip_zooms, cut_chip
+from ..learning.adapter import ADAPTER, save_adapter
+from .adapting import fit_adapter
 from .descent import DEVICE, Course
 from .export import export_detector, export_features
 from .fitting import BACKGROUND, Lesson, candidates, fit_features, fit_screen, fit_verifier, scenes
@@ -48,6 +51,7 @@ class Plan(NamedTuple):
 
 
 _FEATURES = Course(3_800_000, 2e-3, 6)
+_ADAPTER, _ADAPTER_RUNS = Course(3200, 2.2e-3, 1 / 3, least_batch=16), 6
 _BASE = Plan(Course(2_800_000, 1e-2, 10), Course(2_000_000, 1e-2, 10), Course(3_500_000, 2e-3, 3))
 _GROWN = _BASE.scaled(1 / 3, pace=0.5)
 _CALIBRATION_SCENES = 12_000
@@ -71,18 +75,21 @@ def syllabus(everything: Real) -> dict[str, Real]:
     seabed can be scored fairly on it and on SDVD's test split.
     """
     training, seabeds = [t for t in everything.tiles if t.split == "train"], everything.seabeds
+    held_out = {
+        f"without-{name}": Real(training, {n: bed for n, bed in seabeds.items() if n != name})
+        for name in seabeds
+    }
     return {
         "features": Real(training, seabeds),
         "base": Real(training, {}),
         "detector": everything,
-    } | {
-        f"without-{name}": Real(training, {n: bed for n, bed in seabeds.items() if n != name})
-        for name in seabeds
+        **held_out,
+        "adapter": Real(training, seabeds),
     }
 
 
 def build(everything: Real, out: Path, effort: float = 1, only: Collection[str] = ()) -> None:
-    """Writes NAME.pt and NAME.onnx for each model of the syllabus, or `only` for some."""
+    """Writes the files of each model of the syllabus, or `only` for some."""
     cv2.setNumThreads(1)
     if DEVICE.type == "cpu":
         log.warning("There is no GPU. An --effort of 1 takes about a day on two cores.")
@@ -96,6 +103,10 @@ def build(everything: Real, out: Path, effort: float = 1, only: Collection[str] 
             fit_features(rng, features := Features(), real, _FEATURES.scaled(effort))
             torch.save(features.state_dict(), out / "features.pt")
             onnx.save(export_features(features), out / "features.onnx")
+            continue
+        if name == "adapter":
+            course, runs = _ADAPTER.scaled(min(effort, 1)), math.ceil(_ADAPTER_RUNS * effort)
+            save_adapter(out / ADAPTER.name, fit_adapter(rng, real, course, runs))
             continue
         networks = Networks()
         if name == "base":

@@ -22,16 +22,14 @@ from .stocks import MINES, Real, chip_grounds
 
 _SEABED = "seabed"
 _LARGE = ("ship", "aircraft")  # seen in more detail, and more bent by the boat's motion
-_KINDS: Mix[str] = [
+_OTHERS: Mix[str] = [
     (0.12, [_SEABED]),
-    (0.14, ["ship"]),
-    (0.12, ["aircraft"]),
     (0.06, ["body", "body", "car"]),
     (0.14, MINES),
     (0.08, CLUTTER),
     (0.34, ARTEFACTS),
 ]
-CLASSES = list(dict.fromkeys(kind for _, kinds in _KINDS for kind in kinds))
+CLASSES = [*_LARGE, *dict.fromkeys(kind for _, kinds in _OTHERS for kind in kinds)]
 
 _WINDOW_PX = 128  # `learn` uses larger ones, but training on those gained nothing
 _STOCK = 100  # simulated beds at a time
@@ -39,13 +37,15 @@ _SPRITES = 1500  # on each stock of beds
 _USES = 3  # of each sprite
 
 
-def examples(real: Real, rng: Generator) -> Iterator[tuple[np.ndarray, ...]]:
+def examples(
+    real: Real, rng: Generator, craft_share: float = 0.26
+) -> Iterator[tuple[np.ndarray, ...]]:
     while True:
         grounds = chip_grounds(rng, real, _STOCK)
         litter = [_sprite(rng, str(kind), 16) for kind in rng.choice(CLUTTER, _STOCK)]
         for _ in range(_SPRITES):
-            kind, span_px = draw(rng, _KINDS), log_uniform(rng, 26, 130)
-            span_px *= 1.45 if kind in _LARGE else 1
+            kind = draw(rng, [(1, _LARGE)] if rng.random() < craft_share else _OTHERS)
+            span_px = log_uniform(rng, 26, 130) * (1.45 if kind in _LARGE else 1)
             sprite = None if kind == _SEABED else _sprite(rng, kind, span_px)
             for _ in range(_USES):
                 chip = _chip(rng, draw(rng, grounds), sprite, litter)

@@ -19,7 +19,11 @@ def learn(
     rename: given.Rename = None,
     backbone: Annotated[
         str,
-        Option(metavar="NAME", help="With PyTorch: alexnet, vgg16, vgg19 or any name of timm's."),
+        Option(
+            metavar="NAME",
+            help="With PyTorch: dinov2-sonar (finer and far slower), alexnet, vgg16, vgg19 "
+            "or any name of timm's.",
+        ),
     ] = "bundled",
     weights: given.Weights = None,
     every_window: given.EveryWindow = False,

@@ -18,7 +18,7 @@ def test_the_bundled_card_puts_body_first_and_carries_the_files_hash():
 
 
 def test_the_bundled_weights_fit_in_five_megabytes():
-    assert BUNDLED.stat().st_size + FEATURES.stat().st_size <= 5e6
+    assert sum(path.stat().st_size for path in BUNDLED.parent.iterdir()) <= 5e6
 
 
 def test_the_runtime_is_told_not_to_report_its_use_before_it_is_imported():

@@ -77,9 +77,11 @@ def test_missing_data_is_named(tmp_path):
 @pytest.mark.skipif(not find_spec("timm"), reason="the train extra is not installed")
 def test_a_brief_rebuild_gives_detectors_that_load(tmp_path):
     shared_path("labelled/sdvd")
-    done = rebuild(SHARED, "--out", tmp_path, "--effort", 0.0001)
+    detectors = ("detector", "without-river", "without-reef")
+    only = (f"--only={name}" for name in ("features", "base", *detectors))
+    done = rebuild(SHARED, "--out", tmp_path, "--effort", 0.0001, *only)
     assert done.returncode == 0, done.stderr
-    for name in ("detector", "without-river", "without-reef"):
+    for name in detectors:
         assert (
             load_detector(str(tmp_path / f"{name}.onnx")).card.scales == load_detector().card.scales
         )
