@@ -1,7 +1,6 @@
 """Teaches DINOv2 the simulated shapes, too lightly for it to forget real pictures.
 
-A long course learns the simulator and does worse on real chips. A short one is erratic, so the
-changes from several are merged.
+One short course is erratic, so the changes from several are merged.
 """
 
 from collections.abc import Sequence
