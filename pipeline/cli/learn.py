@@ -30,7 +30,7 @@ def learn(
     seed: given.Seed = 0,
 ) -> None:
     """Make a detector from about 20 chips of each class, in seconds."""
-    if weights and backbone == "bundled":
+    if weights and backbone.lower() == "bundled":
         raise BadParameter("name their network with --backbone.", param_hint="--weights")
     labelled = given.read_data(data, pixel_size, side, rename, background)
 

@@ -107,3 +107,11 @@ def test_a_mistake_is_named_and_leaves_the_old_model_whole(folder, command, caus
     assert done.returncode == 1
     assert cause in done.stderr
     assert (folder / "m.onnx").read_bytes() == before
+
+
+@pytest.mark.parametrize("backbone", ["bundled", "Bundled"])
+def test_weights_for_the_bundled_backbone_are_refused(tmp_path, backbone):
+    options = ("--backbone", backbone, "--weights", tmp_path / "w.safetensors")
+    done = swathmap("learn", tmp_path, "--out", tmp_path / "m.onnx", *options, check=False)
+    assert done.returncode == 2
+    assert "name their network" in done.stderr
