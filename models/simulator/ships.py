@@ -42,7 +42,7 @@ def _steamer(rng: Generator, length: float) -> Relief:
     deck = beam * rng.uniform(0.15, 0.8)
     relief = Relief(1.3 * length, 2 * beam, length / 170)
     x, y, line = relief.x, relief.y, 1.5 * relief.step_m
-    inboard = half_breadth(rng, x * 2 / length) * beam / 2 - np.abs(y)
+    inboard = _inboard(rng, relief, length, beam)
     castles = (x > rng.uniform(0.3, 0.5) * length) | (x < -rng.uniform(0.3, 0.5) * length)
     sheer = deck * (1 + 0.25 * castles + rng.uniform(0, 1.5) * (x / length) ** 2)
     flare = sheer * (1 - inboard / (beam * rng.uniform(0.05, 0.3))).clip(0, 0.85)
@@ -90,7 +90,7 @@ def _skeleton(rng: Generator, length: float) -> Relief:
     beam = length / rng.uniform(2.6, 6)
     relief = Relief(1.2 * length, 2 * beam, length / 170)
     x, y, line = relief.x, relief.y, 1.5 * relief.step_m
-    inboard = half_breadth(rng, x * 2 / length) * beam / 2 - np.abs(y)
+    inboard = _inboard(rng, relief, length, beam)
     left = (blotches(rng, inboard.shape, 70) + rng.uniform(0.5, 2)).clip(0, 1) * (inboard > 0)
     frames = x % (line * rng.uniform(2, 5)) < line
     ends = frames * (inboard < line * rng.uniform(1, 3)) * beam * log_uniform(rng, 0.04, 0.35)
@@ -118,6 +118,11 @@ def _barge(rng: Generator, length: float) -> Relief:
     tilt = rng.normal(0, 0.5) * depth * (y / beam + rng.normal() * x / length)
     relief.sink(np.minimum(tilt, 0.9 * relief.top))
     return relief
+
+
+def _inboard(rng: Generator, relief: Relief, length: float, beam: float) -> np.ndarray:
+    """How far each point lies inside a new hull's outline."""
+    return half_breadth(rng, relief.x * 2 / length) * beam / 2 - np.abs(relief.y)
 
 
 def _deck_height(relief: Relief) -> float:
