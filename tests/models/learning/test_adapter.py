@@ -1,4 +1,4 @@
-"""These need PyTorch, and download DINOv2."""
+"""These need PyTorch, and most download DINOv2."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ from swathmap.models.recipe.descent import Course  # noqa: E402
 from swathmap.models.recipe.stocks import Real  # noqa: E402
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="module")
 def downloaded():
     torch.set_num_threads(1)
     try:
@@ -28,7 +28,7 @@ def downloaded():
 
 
 @pytest.fixture(scope="module")
-def backbone():
+def backbone(downloaded):
     return features.load_backbone("DINOv2-sonar")
 
 
@@ -40,6 +40,7 @@ def test_merged_changes_keep_the_strongest_directions_of_their_sum():
     assert torch.allclose(up.T @ down, left[:, :4] * sizes[:4] @ right[:4] / 3**0.75, atol=1e-3)
 
 
+@pytest.mark.usefixtures("downloaded")
 def test_a_brief_course_changes_every_layer_that_the_bundled_adapter_does():
     course = Course(6, 1e-2, 1, least_batch=2)
     changes = fit_adapter(np.random.default_rng(0), Real([], {}), course, runs=1)
@@ -48,6 +49,7 @@ def test_a_brief_course_changes_every_layer_that_the_bundled_adapter_does():
     assert all((up.T @ down).abs().max() > 1e-6 for down, up in changes.values())
 
 
+@pytest.mark.usefixtures("downloaded")
 def test_a_stored_change_reaches_its_own_layer(tmp_path):
     torch.manual_seed(0)
     before = dict(adapter.adaptable(adapter.unadapted(28)))
