@@ -11,27 +11,37 @@ from ..simulator.noise import blotches
 from ..simulator.render import View, imprint
 from ..simulator.scene import Thing
 from ..simulator.tiles import Layer, layer_of
+from .sonars import water_column
 from .sprites import Sprite, bend, from_layer
 
 _LONGEST_SHADOW = 1.2  # in lengths of the craft
 
 
-def sunken(rng: Generator, thing: Thing, pixel_m: float) -> Sprite:
-    if rng.random() < 0.25:  # once a wreck is found, lines are run along it
+def sunken(rng: Generator, thing: Thing, pixel_m: float, overflown: bool = False) -> Sprite:
+    """One that is `overflown` lies so near the track that it stands up into the water column."""
+    if rng.random() < (0.85 if overflown else 0.25):  # once it is found, lines are run along it
         thing = replace(thing, heading_deg=rng.normal(0, 20) + rng.choice([0, 180]))
-    sprite = from_layer(_toned(rng, _seen(rng, thing, pixel_m)), thing.kind, pixel_m)
+    layer, water_px = _seen(rng, thing, pixel_m, overflown)
+    sprite = from_layer(_toned(rng, layer), thing.kind, pixel_m)
     if rng.random() < 0.4:
         sprite = _decayed(rng, sprite)
-    return _scoured(rng, sprite) if rng.random() < 0.3 else sprite
+    if rng.random() < 0.3:
+        sprite = _scoured(rng, sprite)
+    return _in_water(rng, sprite, water_px) if overflown else sprite
 
 
-def _seen(rng: Generator, thing: Thing, pixel_m: float) -> Layer:
-    """From steeply above to far off, in slant or ground range, with room round it for a halo."""
+def _seen(rng: Generator, thing: Thing, pixel_m: float, overflown: bool) -> tuple[Layer, float]:
+    """From steeply above to far off, in slant or ground range, with room round it for a halo.
+
+    Also the layer's column in which the water ends, in slant range.
+    """
     radius, height = thing.radius_m, thing.size_m[2]
     altitude = max(radius * log_uniform(rng, 0.7, 4), 1.6 * height)
-    out = max(altitude * log_uniform(rng, 0.6, 6), 1.1 * radius)
-    slant = rng.random() < 0.5
-    squared = (out - radius) ** 2 + (altitude - height) ** 2 - (not slant) * altitude**2
+    if overflown:
+        out, slant = max(altitude * rng.uniform(0.05, 0.8), 0.4 * radius), True
+    else:
+        out, slant = max(altitude * log_uniform(rng, 0.6, 6), 1.1 * radius), rng.random() < 0.5
+    squared = max(out - radius, 0) ** 2 + (altitude - height) ** 2 - (not slant) * altitude**2
     start = np.sqrt(max(squared, 0))
     end = np.hypot(out + radius * (1 + 2 * _LONGEST_SHADOW), slant * altitude)
     north, columns = np.arange(-radius, radius, pixel_m), int((end - start) / pixel_m)
@@ -41,9 +51,11 @@ def _seen(rng: Generator, thing: Thing, pixel_m: float) -> Layer:
     )
     mark = imprint(replace(thing, east_m=out, north_m=0), view)
     if mark is None:
-        return _seen(rng, thing, pixel_m)
+        return _seen(rng, thing, pixel_m, overflown)
     widths_px = log_uniform(rng, 0.7, 3), log_uniform(rng, 0.7, 1.9)
-    return layer_of(rng, mark, *widths_px, margin=4 + len(north) // 8)
+    margin = 4 + len(north) // 8
+    water_px = (altitude - start) / pixel_m - mark.window[1].start + margin
+    return layer_of(rng, mark, *widths_px, margin), water_px
 
 
 def _toned(rng: Generator, layer: Layer) -> Layer:
@@ -75,3 +87,11 @@ def _scoured(rng: Generator, wreck: Sprite) -> Sprite:
     halo = (4 * halo).clip(0, 1) * (1 - wreck.cover)
     tone = rng.normal(0, 0.4) + blotches(rng, halo.shape, size / 3 + 2) * 0.25
     return replace(wreck, gain=wreck.gain * np.exp(halo * tone))
+
+
+def _in_water(rng: Generator, wreck: Sprite, water_px: float) -> Sprite:
+    """Widened, so that the water runs past it on all sides."""
+    margin = int(0.7 * max(wreck.gain.shape))
+    gain, cover = np.pad(wreck.gain, margin, constant_values=1), np.pad(wreck.cover, margin)
+    gain *= np.sqrt(cover + (1 - cover) * water_column(rng, gain.shape, margin + water_px) ** 2)
+    return replace(wreck, gain=gain, cover=cover, points=wreck.points + margin)

@@ -44,6 +44,22 @@ def smeared(rng: Generator, ground: np.ndarray) -> np.ndarray:
     return ground * grain(rng, ground.shape, rng.uniform(0, 0.4))
 
 
+def water_column(rng: Generator, shape: tuple[int, ...], edge_px: float) -> np.ndarray:
+    """A gain that gives dark water, then the bright first return."""
+    edge = edge_px + blotches(rng, (shape[0], 1), 75) * rng.uniform(0, 2.5)
+    beyond = np.arange(shape[1], dtype=np.float32) - edge
+    bright = 1 + rng.uniform(0, 1.5) * np.exp(-np.abs(beyond) / rng.uniform(2, 30))
+    return np.where(beyond < 0, log_uniform(rng, 0.04, 0.5), bright)
+
+
+def adjusted(rng: Generator, ground: np.ndarray, gammas: tuple[float, float]) -> np.ndarray:
+    """Bytes from amplitudes, as an operator sets the display for a picture worth keeping."""
+    ground = cv2.pow(np.maximum(ground, 1e-3), log_uniform(rng, *gammas))
+    black = np.quantile(ground, 0.01) * rng.uniform(0, 1)
+    white = np.quantile(ground, 1 - log_uniform(rng, 0.001, 0.06)) * rng.uniform(1, 1.4)
+    return ((ground - black) * 255 / (white - black)).clip(0, 255).astype(np.uint8)
+
+
 def display(rng: Generator, ground: np.ndarray, gammas: tuple[float, float]) -> np.ndarray:
     """Bytes from amplitudes near one, with noise, uneven gain, a tone curve and clipping."""
     height, width = ground.shape

@@ -32,6 +32,15 @@ def test_sunken_ships_cast_their_shadows_away_from_the_track():
     assert np.mean(behind) > 0.85
 
 
+def test_overflown_ships_often_stand_up_into_the_water():
+    rng, in_water = np.random.default_rng(0), []
+    for _ in range(30):
+        sprite = sunken(rng, random_thing(rng, "ship"), 0.25, overflown=True)
+        assert sprite.gain[0, -1] >= 1
+        in_water.append(sprite.gain[0, int(sprite.points[:, 0].min())] < 0.6)
+    assert np.mean(in_water) > 0.4
+
+
 @given(seed=SEEDS)
 def test_any_seabed_has_an_amplitude_near_one(seed):
     amplitude = seabed(np.random.default_rng(seed), 0.25)
