@@ -21,6 +21,7 @@ import cv2
 import numpy as np
 from swathmap.models.cores import usable_cores
 from swathmap.models.evaluation.scores import class_scores
+from swathmap.models.learning.cascade import fit_cascade
 from swathmap.models.learning.features import (
     ADAPTED,
     BUNDLED,
@@ -104,7 +105,7 @@ def learn(chips: Chips, name: str = BUNDLED) -> Predictor:
         varied = own[rows, :-1].reshape(-1, own.shape[2])
         taught = np.concatenate([varied, own[rows[label > 0], -1], features[-STAND_INS:]])
         labels = np.pad(label.repeat(backbone.views), (0, len(taught) - len(varied)))
-        margins = fit_svm(taught, labels, backbone.blocks, backbone.views).margins(own[:, 0])
+        margins = fit_cascade(backbone, backbone.views, taught, labels).margins(own[:, 0])
         return label.min() + margins[:, label.min() :].argmax(axis=1)
 
     return predict

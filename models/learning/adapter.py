@@ -1,6 +1,6 @@
 """DINOv2, adapted to sonar by small low-rank changes to its weights. This needs `train`.
 
-The network itself is downloaded. Only the changes are bundled, in a byte each.
+The network itself is downloaded. Only the changes are bundled, in about three bits each.
 """
 
 from collections.abc import Iterator, Mapping
@@ -12,9 +12,12 @@ from ..dense import FEATURES
 from .networks import Network, nn, pretrained, torch
 
 ADAPTER = FEATURES.with_name("adapter.npz")
-WIDTH = 768  # of each half of the feature vector
+PRETRAINED = "dinov2-large"
+INPUT_PX = 140  # as it was trained: a finer picture costs more, and is no better
+WIDTH = 1024  # of each half of the feature vector
 
-_FIRST_BLOCK = 4
+_FIRST_BLOCK = 8
+_STEPS = 5  # each side of zero; rounding errors point nowhere, so they do little
 _LAYERS = ("attn.qkv", "attn.proj", "mlp.fc2")
 
 Factors = tuple[torch.Tensor, torch.Tensor]  # [rank, inputs] and [rank, outputs]
@@ -33,7 +36,7 @@ class _Tokens(nn.Module):
 
 
 def unadapted(input_px: int, weights: Path | None = None) -> Network:
-    transformer = pretrained("dinov2-base", weights=weights).body
+    transformer = pretrained(PRETRAINED, weights=weights).body
     transformer.set_input_size((input_px, input_px))
     return Network(_Tokens(transformer), input_px).requires_grad_(False).eval()
 
@@ -58,7 +61,7 @@ def adaptable(network: Network) -> Iterator[tuple[str, nn.Linear]]:
 def save_adapter(path: Path, changes: Mapping[str, Factors]) -> None:
     arrays = {}
     for name, factors in changes.items():
-        steps = [part.abs().amax(dim=1, keepdim=True) / 127 + 1e-12 for part in factors]
+        steps = [part.abs().amax(dim=1, keepdim=True) / _STEPS + 1e-12 for part in factors]
         rows = torch.cat([part / step for part, step in zip(factors, steps, strict=True)], dim=1)
         arrays[name] = rows.round().char().numpy()
         arrays[f"{name}.steps"] = (steps[0] * steps[1]).ravel().numpy()

@@ -10,11 +10,12 @@ import onnx
 from ..dense import feature_model
 from ..detector import open_session
 from .graphs import PIXELS, Graph, up_to
+from .svm import PENALTY
 
 BUNDLED, ADAPTED = "bundled", "dinov2-sonar"
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, of how much
 
-_INPUT_PX, _ADAPTED_PX = 160, 196
+_INPUT_PX = 160
 # For each of the bundled network's maps: bell-shaped pools, as (offset in range, width), in
 # windows. Three side by side keep the order of highlight and shadow, which one mean would lose.
 _POOLS = (
@@ -31,6 +32,9 @@ class Backbone:
     blocks: tuple[int, ...]  # where the vector splits into parts that should count equally
     views: int  # how many varied copies of a window are worth their time
     mirrors: bool  # whether averaging over the mirror along the track helps
+    any_way_up: bool = False  # whether it knows an object that is turned through right angles
+    penalty: float = PENALTY  # the SVM's
+    quick: "Backbone | None" = None  # a far cheaper one, whose features follow its own
 
 
 def load_backbone(name: str = BUNDLED, weights: Path | None = None) -> Backbone:
@@ -47,16 +51,28 @@ def load_backbone(name: str = BUNDLED, weights: Path | None = None) -> Backbone:
 
 def mirror_averaged(backbone: Backbone, sided: bool) -> onnx.ModelProto:
     """Features averaged over mirrors, across the track too if the side is unknown."""
-    graph, stack = Graph("mirror"), PIXELS
-    axes = [2] * backbone.mirrors + [3] * (not sided)
-    for axis in axes:
-        mirrored = graph.add("Slice", stack, [-1], [-(2**31)], [axis], [-1])
-        stack = graph.add("Concat", stack, mirrored, axis=0)
+    graph = Graph("mirror")
+    parts = [_averaged(graph, part, sided) for part in (backbone, backbone.quick) if part]
+    return graph.model(graph.add("Concat", *parts, axis=1))
+
+
+def _averaged(graph: Graph, backbone: Backbone, sided: bool) -> str:
+    def flipped(stack: str, axes: list[int]) -> str:
+        back = [-1] * len(axes)
+        return graph.add("Slice", stack, back, [-(2**31)] * len(axes), axes, back)
+
+    stack = PIXELS
+    if backbone.any_way_up and not sided:  # turned views differ more than mirrored ones do
+        stack = graph.add("Concat", stack, graph.add("Transpose", stack, perm=[0, 1, 3, 2]), axis=0)
+        flips, copies = [[2, 3]], 4
+    else:
+        flips = [[2]] * backbone.mirrors + [[3]] * (not sided)
+        copies = 2 ** len(flips)
+    for axes in flips:
+        stack = graph.add("Concat", stack, flipped(stack, axes), axis=0)
     (features,) = graph.include(backbone.model, stack)
-    shape = graph.add("Concat", [2 ** len(axes), -1], graph.add("Shape", features, start=1), axis=0)
-    return graph.model(
-        graph.add("ReduceMean", graph.add("Reshape", features, shape), [0], keepdims=0)
-    )
+    shape = graph.add("Concat", [copies, -1], graph.add("Shape", features, start=1), axis=0)
+    return graph.add("ReduceMean", graph.add("Reshape", features, shape), [0], keepdims=0)
 
 
 def describe(
@@ -104,11 +120,17 @@ def _bundled() -> Backbone:
 
 def _adapted(weights: Path | None) -> Backbone:
     """DINOv2's features, and then the bundled ones, which know small shapes better."""
-    from .adapter import WIDTH, adapted
+    from .adapter import INPUT_PX, WIDTH, adapted
     from .networks import export, in_bytes
 
-    graph, small = Graph("adapted"), _bundled()
-    models = in_bytes(export(adapted(_ADAPTED_PX, weights))), small.model
-    joined = graph.add("Concat", *(graph.include(model, PIXELS)[0] for model in models), axis=1)
-    blocks = (WIDTH, *(2 * WIDTH + start for start in (0, *small.blocks)))
-    return Backbone(graph.model(joined), _ADAPTED_PX, blocks, views=3, mirrors=True)
+    small = _bundled()
+    return Backbone(
+        in_bytes(export(adapted(INPUT_PX, weights))),
+        INPUT_PX,
+        (WIDTH, *(2 * WIDTH + start for start in (0, *small.blocks))),
+        views=3,
+        mirrors=True,
+        any_way_up=True,
+        penalty=0.5,  # a higher one fits the stand-ins so well that odd objects pass for seabed
+        quick=small,
+    )

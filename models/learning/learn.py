@@ -10,12 +10,13 @@ from ...schemas.cards import ModelCard
 from ...schemas.errors import UserError
 from ..evaluation.scores import Score, class_scores
 from ..window import FLOOR, STEP_PX, WINDOW_PX, Layout
+from .cascade import fit_cascade, held_out_margins
 from .features import Backbone, Progress, describe, mirror_averaged
 from .graphs import window_model
 from .labels import BACKGROUND, Labelled
 from .samples import ENOUGH_BACKGROUND, Samples, gather, simulated_background
 from .screen import Screen, fit_screen
-from .svm import choose_threshold, fit_svm, held_out_margins, normalise
+from .svm import choose_threshold, normalise
 from .views import rim, vary
 
 MAX_OBJECTS = 3000  # an SVM's time grows with the square of this
@@ -71,14 +72,12 @@ def learn(
         for view in views_of(samples.windows[row], n, rng)
     ]
     label, source = samples.label[rows].repeat(counts), samples.source[rows].repeat(counts)
-    describer = mirror_averaged(backbone, samples.sided)
-    features = describe(describer, views, threads, progress)
+    features = describe(mirror_averaged(backbone, samples.sided), views, threads, progress)
 
-    sharpness, scores = normalise(
-        held_out_margins(features, label, source, backbone.blocks, copies), label
-    )
+    margins = held_out_margins(backbone, copies, features, label, source)
+    sharpness, scores = normalise(margins, label)
     threshold = choose_threshold(1 - scores[:, 0], label > 0)
-    classifier = fit_svm(features, label, backbone.blocks, copies).on(describer, sharpness)
+    classifier = fit_cascade(backbone, copies, features, label).model(samples.sided, sharpness)
     unvaried = np.cumsum(counts) - counts
     card = ModelCard(name, "window", samples.scales(threshold), FLOOR)
     content = window_model(

@@ -30,6 +30,7 @@ ALIASES = {
     "xception": "legacy_xception.tf_in1k",
     "dinov2-small": "vit_small_patch14_dinov2.lvd142m",
     "dinov2-base": "vit_base_patch14_dinov2.lvd142m",
+    "dinov2-large": "vit_large_patch14_dinov2.lvd142m",
 }
 _USUAL_PX = 224
 _ALEXNET_STAGE_ENDS = (3, 6, 8, 10, 13)  # in its list of layers, after each convolution
@@ -106,7 +107,8 @@ def in_bytes(model: onnx.ModelProto) -> onnx.ModelProto:
     logging.root.removeHandler(guard)
     quantiser = nbits.MatMulNBitsQuantizer(model, bits=8, is_symmetric=True, accuracy_level=4)
     quantiser.process()
-    return quantiser.model.model
+    # A fresh copy, since a message holds on to the memory of the weights that were taken from it.
+    return onnx.load_from_string(quantiser.model.model.SerializeToString())
 
 
 def _from_timm(name: str, input_px: int, stages: int | None, weights: Path | None) -> Network:

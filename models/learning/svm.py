@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.svm import SVC
 
-from .graphs import PIXELS, Graph
+from .graphs import Graph
 
 FOLDS = 5
-_PENALTY = 3.0  # for each chip, shared among its views
+PENALTY = 3.0  # for each chip, shared among its views
 _FIELD_IMBALANCE = 8  # hard empty windows for each object, when a threshold is chosen
 _THRESHOLDS = np.arange(50, 100) / 100
 
@@ -27,18 +26,14 @@ class Svm:
     def margins(self, features: np.ndarray) -> np.ndarray:
         return _unit(features, self.centre, self.scale) @ self.weights + self.bias
 
-    def on(self, features: onnx.ModelProto, sharpness: float) -> onnx.ModelProto:
-        """A model that gives each class's normalised score."""
-        graph = Graph("svm")
-        (x,) = graph.include(features, PIXELS)
-        x = graph.add("Mul", graph.add("Sub", x, self.centre), self.scale)
-        x = graph.add("LpNormalization", x, axis=1)
-        x = graph.add("Gemm", x, self.weights * sharpness, self.bias * sharpness)
-        return graph.model(graph.add("Softmax", x))
+    def on(self, graph: Graph, features: str) -> str:
+        """The same margins, in a graph."""
+        x = graph.add("Mul", graph.add("Sub", features, self.centre), self.scale)
+        return graph.add("Gemm", graph.add("LpNormalization", x, axis=1), self.weights, self.bias)
 
 
 def fit_svm(
-    features: np.ndarray, label: np.ndarray, blocks: Sequence[int] = (), views: int = 1
+    features: np.ndarray, label: np.ndarray, blocks: Sequence[int] = (), penalty: float = PENALTY
 ) -> Svm:
     """One class against the rest. Each block of features has the same say, however long it is."""
     centre, spreads = features.mean(axis=0), np.split(features.std(axis=0), blocks)
@@ -54,7 +49,7 @@ def fit_svm(
     kernel = (unit @ unit.T).astype(np.float64)
     weights, bias = [], []
     for wanted in range(label.max() + 1):
-        machine = SVC(C=_PENALTY / views, kernel="precomputed", class_weight="balanced")
+        machine = SVC(C=penalty, kernel="precomputed", class_weight="balanced")
         machine.fit(kernel, label == wanted)
         weights.append(machine.dual_coef_[0] @ unit[machine.support_])
         bias.append(machine.intercept_[0])
@@ -69,18 +64,6 @@ def folds(label: np.ndarray, source: np.ndarray, count: int = FOLDS) -> Iterator
         rarest[source_of[label == wanted]] = wanted
     fold_of = np.argsort(np.argsort(rarest, kind="stable")) % count
     return (fold_of[source_of] == fold for fold in range(count))
-
-
-def held_out_margins(
-    features: np.ndarray, label: np.ndarray, source: np.ndarray, blocks: Sequence[int], views: int
-) -> np.ndarray:
-    """Each row's margins from an SVM that never saw its source."""
-    margins = np.zeros((len(label), label.max() + 1))
-    for held in folds(label, source):
-        margins[held] = fit_svm(features[~held], label[~held], blocks, views).margins(
-            features[held]
-        )
-    return margins
 
 
 def normalise(margins: np.ndarray, label: np.ndarray) -> tuple[float, np.ndarray]:

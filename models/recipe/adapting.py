@@ -11,14 +11,13 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..learning.adapter import WIDTH, Factors, adaptable, unadapted
+from ..learning.adapter import INPUT_PX, WIDTH, Factors, adaptable, unadapted
 from . import chips
 from .descent import HALF_PRECISION, Course, descend
 from .networks import as_input
 from .stocks import Real
 
 _RANK, _STORED_RANK = 8, 4
-_TRAINING_PX = 140
 _CRAFT_SHARE = 0.65
 _DAMPING = 0.75  # a plain mean, at 1, is too weak, because the changes partly cancel
 
@@ -39,10 +38,16 @@ class _Change(nn.Module):
 class _Pupil(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.network = unadapted(_TRAINING_PX).to(torch.bfloat16 if HALF_PRECISION else None)
+        self.network = unadapted(INPUT_PX).to(torch.bfloat16 if HALF_PRECISION else None)
         self.changes = nn.ModuleList(_Change(layer) for _, layer in adaptable(self.network))
         self.head = nn.Linear(2 * WIDTH, len(chips.CLASSES))
         nn.init.zeros_(self.head.weight)
+        # It starts out knowing how common each class is, so that no feature is bent to say so.
+        shares = torch.zeros(len(chips.CLASSES))
+        for share, kinds in chips.kinds(_CRAFT_SHARE):
+            for kind in kinds:
+                shares[chips.CLASSES.index(kind)] += share / len(kinds)
+        self.head.bias.data = shares.log()
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.head(self.network(pixels))

@@ -51,7 +51,7 @@ class Plan(NamedTuple):
 
 
 _FEATURES = Course(3_800_000, 2e-3, 6)
-_ADAPTER, _ADAPTER_RUNS = Course(3200, 2.2e-3, 1 / 3, least_batch=16), 6
+_ADAPTER, _ADAPTER_RUNS = Course(3200, 2.2e-3, 1 / 3, least_batch=16), 5
 _BASE = Plan(Course(2_800_000, 1e-2, 10), Course(2_000_000, 1e-2, 10), Course(3_500_000, 2e-3, 3))
 _GROWN = _BASE.scaled(1 / 3, pace=0.5)
 _CALIBRATION_SCENES = 12_000

@@ -21,8 +21,8 @@ def learn(
         str,
         Option(
             metavar="NAME",
-            help="With PyTorch: dinov2-sonar (finer and far slower), alexnet, vgg16, vgg19 "
-            "or any name of timm's.",
+            help="With PyTorch: dinov2-sonar (best for large objects, but slow), alexnet, vgg16, "
+            "vgg19 or any name of timm's.",
         ),
     ] = "bundled",
     weights: given.Weights = None,

@@ -22,7 +22,7 @@ from swathmap.models.recipe.stocks import Real  # noqa: E402
 def downloaded():
     torch.set_num_threads(1)
     try:
-        hf_hub_download(f"timm/{networks.ALIASES['dinov2-base']}", "model.safetensors")
+        hf_hub_download(f"timm/{networks.ALIASES[adapter.PRETRAINED]}", "model.safetensors")
     except OSError as error:
         pytest.skip(f"DINOv2 cannot be downloaded: {error}")
 
@@ -60,24 +60,28 @@ def test_a_stored_change_reaches_its_own_layer(tmp_path):
     adapter.save_adapter(path := tmp_path / "adapter.npz", changes)
     for name, layer in adapter.adaptable(adapter.adapted(28, adapter=path)):
         down, up = changes[name]
-        assert (layer.weight - before[name].weight - up.T @ down).std() < 0.03
+        change = up.T @ down
+        assert (layer.weight - before[name].weight - change).norm() < 0.4 * change.norm()
 
 
 def test_eight_bit_features_stay_close_and_ignore_what_else_is_in_their_batch(backbone):
-    windows = np.array([seabed((196, 196), seed) for seed in range(3)])
-    plant(windows[1], 98, 98, "disc")
-    plant(windows[2], 98, 98, "bar")
+    windows = np.array([seabed((140, 140), seed) for seed in range(3)])
+    plant(windows[1], 70, 70, "disc")
+    plant(windows[2], 70, 70, "bar")
     found = features.describe(backbone.model, windows)
     exact = adapter.adapted(backbone.input_px)(torch.tensor(windows[:, None]).float()).numpy()
-    error = np.linalg.norm(found[:, : exact.shape[1]] - exact)
-    assert error < 0.2 * np.linalg.norm(exact - exact.mean(axis=0))
+    assert np.linalg.norm(found - exact) < 0.2 * np.linalg.norm(exact - exact.mean(axis=0))
     windows[[0, 2]] = 255 - windows[[0, 2]]
     assert np.array_equal(features.describe(backbone.model, windows)[1], found[1])
-    assert [part.shape[1] for part in np.split(found, backbone.blocks, 1)] == [768, 768, 336, 960]
+
+
+def test_its_blocks_are_the_transformers_two_and_then_the_bundled_ones(backbone):
+    (found,) = features.describe(features.mirror_averaged(backbone, True), [seabed((64, 64))])
+    assert [len(part) for part in np.split(found, backbone.blocks)] == [1024, 1024, 336, 960]
 
 
 def test_it_makes_a_valid_model_that_tells_chips_apart(backbone, tmp_path, monkeypatch):
-    monkeypatch.setattr(learn, "_BACKGROUND_KEPT", 20)  # each window takes a quarter of a second
+    monkeypatch.setattr(learn, "_BACKGROUND_KEPT", 20)  # each window takes a third of a second
     monkeypatch.setattr(learn, "_OBJECT_VIEWS", 1)
     data = read_labelled(write_chips(tmp_path / "chips", 5, ("disc", "bar")), {})
     data = replace(
