@@ -23,7 +23,7 @@ class Cascade:
         full = self.full.margins(features)
         if self.quick is None:
             return full
-        quick = self.quick.margins(features[:, -len(self.quick.centre) :])
+        quick = self.quick.margins(_quick_features(self.backbone, features))
         doubtful = quick[:, 1:].max(axis=1) - quick[:, 0] > _PLAIN_SEABED
         return np.where(doubtful[:, None], full, quick)
 
@@ -46,20 +46,18 @@ class Cascade:
             )
             some, none = Graph("some"), Graph("none")
             full = margins(some, self.full, self.backbone, some.add("GatherND", PIXELS, rows))
-            found = graph.add(
-                "If",
+            found = graph.either(
                 graph.add("Greater", graph.add("Size", rows), 0),
-                then_branch=some.branch(some.add("ScatterND", quick, rows, full)),
-                else_branch=none.branch(none.add("Identity", quick)),
+                (some, some.add("ScatterND", quick, rows, full)),
+                (none, none.add("Identity", quick)),
             )
-            graph.opsets |= some.opsets
         return graph.model(graph.add("Softmax", graph.add("Mul", found, sharpness)))
 
 
 def fit_cascade(backbone: Backbone, views: int, features: np.ndarray, label: np.ndarray) -> Cascade:
     quick = None
     if backbone.quick:
-        own = features[:, backbone.blocks[-1 - len(backbone.quick.blocks)] :]
+        own = _quick_features(backbone, features)
         quick = fit_svm(own, label, backbone.quick.blocks, backbone.quick.penalty / views)
     full = fit_svm(features, label, backbone.blocks, backbone.penalty / views)
     return Cascade(backbone, full, quick)
@@ -74,3 +72,9 @@ def held_out_margins(
         cascade = fit_cascade(backbone, views, features[~held], label[~held])
         margins[held] = cascade.margins(features[held])
     return margins
+
+
+def _quick_features(backbone: Backbone, features: np.ndarray) -> np.ndarray:
+    """The last blocks, as many as the quick backbone has."""
+    assert backbone.quick
+    return features[:, backbone.blocks[-1 - len(backbone.quick.blocks)] :]

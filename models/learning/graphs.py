@@ -25,7 +25,7 @@ class Graph:
         self._names = (f"{name}{number}" for number in count())
         self._nodes: list[onnx.NodeProto] = []
         self._weights: list[TensorProto] = []
-        self.opsets = {"": OPSET}
+        self._opsets = {"": OPSET}
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """The name of the operator's output. An input is such a name, or else a constant."""
@@ -38,24 +38,32 @@ class Graph:
         """The outputs of a whole model, whose one input is `given`."""
         if next(entry.version for entry in model.opset_import if not entry.domain) != OPSET:
             model = version_converter.convert_version(model, OPSET)
-        self.opsets |= {entry.domain: entry.version for entry in model.opset_import}
+        self._opsets |= {entry.domain: entry.version for entry in model.opset_import}
         graph = compose.add_prefix_graph(model.graph, next(self._names) + "/")
         self._nodes += [helper.make_node("Identity", [given], [graph.input[0].name]), *graph.node]
         self._weights += graph.initializer
         return [output.name for output in graph.output]
 
-    def branch(self, output: str) -> onnx.GraphProto:
+    def either(self, condition: str, then: "Branch", otherwise: "Branch") -> str:
+        """The output of one of two graphs. The other is not run."""
+        branches = {}
+        for name, (graph, output) in (("then_branch", then), ("else_branch", otherwise)):
+            branches[name] = graph._proto(output)
+            self._opsets |= graph._opsets
+        return self.add("If", condition, **branches)
+
+    def _proto(self, output: str) -> onnx.GraphProto:
         result = helper.make_tensor_value_info(output, TensorProto.FLOAT, None)
         return helper.make_graph(self._nodes, output, [], [result], self._weights)
 
     def model(self, output: str, screened: bool = False) -> onnx.ModelProto:
-        graph = self.branch(output)
+        graph = self._proto(output)
         graph.input.append(
             helper.make_tensor_value_info(PIXELS, TensorProto.FLOAT, ["n", 1, "h", "w"])
         )
         if screened:
             graph.input.append(helper.make_tensor_value_info("screening", TensorProto.BOOL, []))
-        opsets = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
+        opsets = [helper.make_opsetid(*entry) for entry in self._opsets.items()]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="swathmap"
         )
@@ -65,6 +73,9 @@ class Graph:
         array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         self._weights.append(numpy_helper.from_array(array, next(self._names)))
         return self._weights[-1].name
+
+
+Branch = tuple[Graph, str]  # a graph, and its output
 
 
 def up_to(model: onnx.ModelProto, outputs: Sequence[str], start: str = PIXELS) -> onnx.ModelProto:
@@ -80,11 +91,9 @@ def window_model(
     if screen is None:
         model = whole.model(whole.include(classifier, PIXELS)[0])
     else:
-        branches = {}
-        for name, part in (("then_branch", screen), ("else_branch", classifier)):
-            graph = Graph(name)
-            branches[name] = graph.branch(graph.include(part, PIXELS)[0])
-            whole.opsets |= graph.opsets
-        model = whole.model(whole.add("If", "screening", **branches), screened=True)
+        then, otherwise = Graph("then_branch"), Graph("else_branch")
+        (rating,), (scores,) = then.include(screen, PIXELS), otherwise.include(classifier, PIXELS)
+        chosen = whole.either("screening", (then, rating), (otherwise, scores))
+        model = whole.model(chosen, screened=True)
     write_card(model, card, **{LAYOUT_KEY: msgspec.json.encode(layout).decode()})
     return model.SerializeToString()
